@@ -4,7 +4,7 @@ import textwrap
 from importlib import import_module
 from pathlib import Path
 
-from runtime.load import FORMATS, title_of
+from runtime.formats.registry import FORMATS
 
 PAGE = Path(__file__).with_name("ops.md")
 INTRODUCTION = """\
@@ -22,10 +22,10 @@ This page is written by `python -m docs.make_ops`.
 
 def page() -> str:
     sections = [INTRODUCTION]
-    for name in sorted(FORMATS, key=lambda name: title_of(name).lower()):
+    for name in sorted(FORMATS, key=lambda name: FORMATS[name].title.lower()):
         types = list(import_module(f"runtime.formats.{name}.ops").OPS)
         listing = textwrap.fill(", ".join(f"`{kind}`" for kind in types), 120, break_on_hyphens=False)
-        sections.append(f"## {title_of(name)}\n\n{len(types)} op types:\n\n{listing}\n")
+        sections.append(f"## {FORMATS[name].title}\n\n{len(types)} op types:\n\n{listing}\n")
     return "\n".join(sections)
 
 

@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from inspector.files.assign import FILLS, slots_for
-from inspector.files.inputs import Feed, InputOptions, feed
+from inspector.inputs.assignment import slots_for
+from inspector.inputs.feed import Feed, InputOptions, feed
 from runtime.errors import RunError, UsageError
 from runtime.execute import Edits, Stepper
 from runtime.graph.shapes import Inference, infer
@@ -74,7 +74,7 @@ class Job:
         return {
             index: value.without_data()
             for index, value in self.feed.values.items()
-            if invent or slots[index].shape != model.tensors[index].shape or not origins[index].startswith(FILLS)
+            if invent or slots[index].shape != model.tensors[index].shape or not origins[index].is_generated
         }
 
     def stepper(self, edits: Edits | None = None) -> Stepper:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from widgets.text import Line, cells, printable
+from runtime.text import Line, cells, printable
 
 WIDEST_COLUMN = 48  # a longer cell is still shown whole; it only pushes the rest of its own row along
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from inspector.debugger.assignment import replaced
 from inspector.debugger.commands import execute
 from inspector.debugger.core import DEFAULT_MEMORY, Debugger, Stop
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from inspector.report import Report
 from runtime.errors import UsageError

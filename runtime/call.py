@@ -1,19 +1,25 @@
-"""Calling one op function. The stepper and shape inference both come through here."""
+"""The one way to run a single op. The stepper, shape inference, replays and the analyses all come through here."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from runtime.control import Result
+from runtime.control import Choice, Enter, Jump, Result, Update
 from runtime.errors import OpscopeError, RunError, Unsupported
 from runtime.model import Model, Node, Op
+from runtime.precision import Precision
 from runtime.value import Value, is_float
 
 T = TypeVar("T")
+ValueOf: TypeAlias = Callable[[int], Value | None]
 
 # Op functions are written for well-formed ops. These are what Python and NumPy raise when a file's is not.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+class ControlFlow(Exception):
+    """The op leads into a subgraph, so only a stepper can run it."""
 
 
 @np.errstate(all="ignore")  # NaN and Inf are results here, not accidents
@@ -32,17 +38,46 @@ def guarded(op: Op, work: Callable[[], T]) -> T:
         raise RunError(op.index, f"Op {op.title} cannot run: {cause}.") from error
 
 
-def invoke(node: Node) -> Result:
-    if node.op.run is None:
-        raise Unsupported(node.op.problem or f"opscope does not support {node.op.type}")
-    result: Result | None = node.op.run(node)
-    if result is None:  # an op that passes an input on
+def call_op(model: Model, op: Op, value_of: ValueOf, precision: Precision | None = None) -> Result:
+    """Give an op its operands, rounded to the precision, and return its raw answer, which may be control flow."""
+
+    def operand(index: int) -> Value:
+        return read_operand(model, op, index, value_of(index), precision)
+
+    inputs = tuple([None if index is None else operand(index) for index in op.inputs])
+    weights = {role: operand(index) for role, index in op.weights.items()} if op.weights else {}
+    if op.run is None:
+        raise Unsupported(op.problem or f"opscope does not support {op.type}")
+    result: Result | None = op.run(Node(model, op, inputs, weights))
+    if result is None:  # The op passed on an input that the file omits.
         raise Unsupported("an input that it needs is left out")
     return result
 
 
-def bind_results(model: Model, op: Op, results: Value | Sequence[Value | None]) -> dict[int, Value]:
-    """An op's results by tensor."""
+def run_op(model: Model, op: Op, value_of: ValueOf, precision: Precision | None = None) -> dict[int, Value]:
+    """Run one op outside a stepper, and return its results by tensor. What it writes to variables is dropped."""
+
+    def results() -> dict[int, Value]:
+        result = call_op(model, op, value_of, precision)
+        if isinstance(result, Choice | Enter | Jump):
+            raise ControlFlow
+        return bind_results(model, op, result.outputs if isinstance(result, Update) else result, precision)
+
+    return guarded(op, results)
+
+
+def read_operand(model: Model, op: Op, index: int, value: Value | None, precision: Precision | None) -> Value:
+    if value is None:
+        raise Unsupported(f"nothing gives a value to tensor {model.labels[index]!r}")
+    return precision.rounded(op, value) if precision else value
+
+
+def bind_results(
+    model: Model, op: Op, results: Value | Sequence[Value | None], precision: Precision | None = None
+) -> dict[int, Value]:
+    """An op's results by tensor, rounded to the precision."""
+    if precision:
+        return {index: precision.rounded(op, value) for index, value in bind_results(model, op, results).items()}
     if isinstance(results, Value) and len(op.outputs) == 1 and (only := op.outputs[0]) is not None:
         return {only: adopt(model, only, results)}
     values = (results,) if isinstance(results, Value) else results

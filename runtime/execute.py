@@ -6,20 +6,22 @@ A state holds only the values that a later op will read, so keeping one as a che
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeAlias
 
-from runtime.call import adopt, bind_arguments, bind_results, guarded, invoke
+from runtime.call import adopt, bind_arguments, bind_results, call_op, guarded, read_operand
 from runtime.control import Choice, Enter, Jump, Result, Update
 from runtime.errors import NotKnownYet, RunError, Unsupported
 from runtime.limits import MAX_ITERATIONS, MAX_NESTING
-from runtime.model import Model, Node, Op
+from runtime.model import Model, Op
 from runtime.precision import Precision
-from runtime.primitives.processor import keep_freed_memory
 from runtime.value import Opaque, Value
 
 Iterations: TypeAlias = tuple[tuple[int, int | None], ...]  # each frame's graph and iteration, outermost first
 Edits: TypeAlias = Mapping[int, Mapping[Iterations | None, Value]]  # by tensor, then when; None means always
+Substitute: TypeAlias = Callable[[int, Value], Value | None]  # None leaves the tensor as it was computed
 Shelves: TypeAlias = tuple[Mapping[int, Value], ...]
 
 # Each step copies its frame's values. When thousands are alive at once, they move in such lots to shelves that
@@ -72,18 +74,31 @@ class Stepper:
         needed: frozenset[int] | None = None,
         edits: Edits | None = None,
         precision: Precision | None = None,
+        variables: Mapping[int, Value] | None = None,
+        substitute: Substitute | None = None,
     ) -> None:
-        keep_freed_memory()
+        """`variables` is the state that an earlier run left in the model.
+
+        An edit replaces a tensor for everyone. With `substitute`, a step still reports what its op computed, and
+        only the later ops read the substitute.
+        """
         self.model = model
         self.inputs = {index: adopt(model, index, value) for index, value in inputs.items()}
         self.needed = needed
         self.edits = edits or {}
         self.precision = precision
+        self.variables = variables or {}
+        self.substitute = substitute
         self._schedules: dict[int, Schedule] = {}
         self._given: dict[int, Value] = {}
 
     def start(self) -> State:
-        return State((Frame(self.model.entry, 0, {}),))
+        return State((Frame(self.model.entry, 0, {}),), self.variables)
+
+    def substituting(self, substitute: Substitute) -> Stepper:
+        other = copy(self)
+        other.substitute = substitute
+        return other
 
     def steps(self, state: State | None = None) -> Iterator[Step]:
         state = state or self.start()
@@ -110,17 +125,15 @@ class Stepper:
             assert caller is not None, "the run is over"
             return _with_numbers(caller, lambda: self._return(state, caller))
         try:
-            return _with_numbers(op, lambda: self._settle(state, op, invoke(self.node(state, op))))
+            return _with_numbers(
+                op,
+                lambda: self._settle(state, op, call_op(self.model, op, partial(self.lookup, state), self.precision)),
+            )
         except RunError:
             supplied = {index: value for index in op.writes if (value := self._edit(index, state)) is not None}
             if not supplied:
                 raise
             return self._advance(state, op, supplied)
-
-    def node(self, state: State, op: Op) -> Node:
-        inputs = tuple([None if index is None else self._operand(state, op, index) for index in op.inputs])
-        weights = {role: self._operand(state, op, index) for role, index in op.weights.items()} if op.weights else {}
-        return Node(self.model, op, inputs, weights)
 
     def lookup(self, state: State, index: int) -> Value | None:
         """What an op would read now; None for a tensor that is not yet computed or no longer needed."""
@@ -153,15 +166,12 @@ class Stepper:
             self._schedules[graph] = Schedule(ops, tuple(reversed(last_used)))
         return self._schedules[graph]
 
-    def _operand(self, state: State, op: Op, index: int) -> Value:
-        value = state.frames[-1].values.get(index) or self.lookup(state, index)
-        if value is None:
-            raise Unsupported(f"nothing gives a value to tensor {self.model.labels[index]!r}")
-        return self.precision.rounded(op, value) if self.precision else value
-
     def _return(self, state: State, op: Op) -> Step:
         *outer, frame = state.frames
-        outputs = tuple(self._operand(state, op, index) for index in self.model.graphs[frame.graph].outputs)
+        outputs = tuple(
+            read_operand(self.model, op, index, self.lookup(state, index), self.precision)
+            for index in self.model.graphs[frame.graph].outputs
+        )
         return self._settle(replace(state, frames=tuple(outer)), op, frame.then(outputs) if frame.then else outputs)
 
     def _settle(self, state: State, op: Op, result: Result) -> Step:
@@ -177,9 +187,7 @@ class Stepper:
             changed = {index: adopt(self.model, index, value) for index, value in result.variables.items()}
             step = self._settle(replace(state, variables={**state.variables, **changed}), op, result.outputs)
             return replace(step, written={**changed, **step.written})
-        written = bind_results(self.model, op, result)
-        if self.precision:
-            written = {index: self.precision.rounded(op, value) for index, value in written.items()}
+        written = bind_results(self.model, op, result, self.precision)
         return self._advance(state, op, self._edited(written, state) if self.edits else written)
 
     def _enter(self, state: State, op: Op, call: Enter) -> Step:
@@ -190,19 +198,25 @@ class Stepper:
         frame = Frame(call.graph, 0, {}, call.iteration, call.then)
         inside = replace(state, frames=(*state.frames, frame))
         arguments = self._edited(bind_arguments(self.model, call.graph, call.arguments), inside)
-        return Step(op, arguments, replace(state, frames=(*state.frames, replace(frame, values=arguments))))
+        return Step(
+            op, arguments, replace(state, frames=(*state.frames, replace(frame, values=self._passed_on(arguments))))
+        )
 
     def _advance(self, state: State, op: Op, written: dict[int, Value]) -> Step:
-        frame = state.frames[-1]
+        frame, passed = state.frames[-1], self._passed_on(written)
         if len(frame.values) < SHELF:
-            values, shelves = {**frame.values, **written}, frame.shelves
+            values, shelves = {**frame.values, **passed}, frame.shelves
         else:
-            values, shelves = dict(written), (frame.values, *frame.shelves)
+            values, shelves = dict(passed), (frame.values, *frame.shelves)
         for index in self._schedules[frame.graph].last_used[frame.position]:
             if values.pop(index, None) is None and shelves:
                 shelves = _without(shelves, index)
         moved = Frame(frame.graph, frame.position + 1, values, frame.iteration, frame.then, shelves)
         return Step(op, written, State((*state.frames[:-1], moved), state.variables, state.jumps))
+
+    def _passed_on(self, written: dict[int, Value]) -> dict[int, Value]:
+        substitute = self.substitute
+        return {index: substitute(index, value) or value for index, value in written.items()} if substitute else written
 
     def _edited(self, written: dict[int, Value], state: State) -> dict[int, Value]:
         return {index: self._edit(index, state) or value for index, value in written.items()}

@@ -1,39 +1,31 @@
 """From a path to a checked Model, whatever its format."""
 
-from importlib import import_module
 from pathlib import Path
 
 from runtime.errors import FileError, OpscopeError
 from runtime.formats.files import map_file
+from runtime.formats.format import Format
+from runtime.formats.registry import FORMATS
 from runtime.graph.validate import validated
 from runtime.model import Model
-
-# Formats with a magic number come first; ONNX and MNN have none and are known by their structure.
-FORMATS = ("tflite", "ms", "mge", "onnx", "mnn")
 
 
 def load(path: str | Path) -> Model:
     path = Path(path)
     try:
         data = map_file(path)
-        reader = import_module(f"runtime.formats.{_format_of(path, data)}.reader")
-        return validated(reader.read(path, data))
+        return validated(_format_of(path, data).read(path, data))
     except OpscopeError as error:
         raise FileError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
 
 
-def title_of(format_name: str) -> str:
-    return str(import_module(f"runtime.formats.{format_name}").TITLE)
-
-
-def _format_of(path: Path, data: memoryview) -> str:
-    """By content first, and by extension second."""
-    for name in FORMATS:
-        if import_module(f"runtime.formats.{name}").recognises(data):
-            return name
+def _format_of(path: Path, data: memoryview) -> Format:
+    """The contents decide, and the extension only when no format recognises them."""
+    if found := next((each for each in FORMATS.values() if each.recognises(data)), None):
+        return found
     if bytes(data[:24]) == b"version https://git-lfs.":
         raise FileError("it is a Git LFS pointer, not the model; fetch it with `git lfs pull`")
-    extension = path.suffix.lower().removeprefix(".")
-    if extension in FORMATS:
-        return extension
-    raise FileError(f"it is not a model in a format that opscope reads ({', '.join(map(title_of, FORMATS))})")
+    if found := FORMATS.get(path.suffix.lower().removeprefix(".")):
+        return found
+    titles = ", ".join(each.title for each in FORMATS.values())
+    raise FileError(f"it is not a model in a format that opscope reads ({titles})")

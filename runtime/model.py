@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import Flag, StrEnum, auto
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,26 @@ class Usage(StrEnum):
     CONSTANT = "CONSTANT"
     TRAINABLE = "TRAINABLE"
     NORMAL = "NORMAL"
+
+
+class Trait(Flag):
+    """What the analyses need to know about an op type. Each op declares its traits where it is registered."""
+
+    NONE = 0
+    RANDOM = auto()  # its results are random samples
+    READS_SHAPE = auto()  # it reads only the shape of its input, and not the contents
+    RESHAPES = auto()  # it gives its first input a shape that an attribute or another input states
+    RESIZES = auto()  # it interpolates its first input to another size
+    SELECTS = auto()  # its result holds elements of its first input, and the other inputs only say which
+    TRAINING = auto()  # this op was exported in training mode; its reader sets this, and not the table
+
+
+@dataclass(frozen=True, slots=True)
+class SourceLine:
+    """The line of the author's program that an op was exported from."""
+
+    file: str
+    line: int
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,15 +83,19 @@ class Op:
     declares: bool = False  # an Input or Const: it only names a value that is there from the start
     variant: str = ""  # the kind within the type, such as the MUL of a BinaryOp
     problem: str = ""  # why it cannot run, if there is more to say than "unknown op"
+    traits: Trait = Trait.NONE
+    scope: tuple[str, ...] = ()  # the path of its module, outermost first
+    source: SourceLine | None = None
+    version: int | None = None  # of the op type, in a format where the engine must be new enough for each op
 
     @property
     def supported(self) -> bool:
         return self.declares or self.run is not None
 
     @property
-    def draws(self) -> bool:
-        """Whether its results are random numbers."""
-        return self.type.lower().startswith("random")
+    def module(self) -> str:
+        """The name of its module as PyTorch writes it, such as `layers.17.self_attn`."""
+        return ".".join(self.scope)
 
     @property
     def reads(self) -> tuple[int, ...]:

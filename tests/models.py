@@ -4,7 +4,7 @@ import numpy as np
 
 from inspector.debugger.commands import execute
 from inspector.debugger.core import DEFAULT_MEMORY, Debugger
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from tests.oracles.onnx import make_graph, make_model, node, noise, save
 

@@ -6,10 +6,10 @@ from rich.style import Style
 from textual import events
 from textual.message import Message
 
+from runtime.text import cells, fitted
 from widgets.canvas import Canvas
 from widgets.ink import PLAIN, Ink, ink, width_of
 from widgets.palette import Palette
-from widgets.text import cells, fitted
 
 _BOLD = Style(bold=True)
 

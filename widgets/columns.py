@@ -5,10 +5,10 @@ import math
 from rich.segment import Segment
 from rich.style import Style
 
+from runtime.text import fitted
 from widgets.ink import PLAIN, Ink
 from widgets.palette import Palette
 from widgets.rows import TensorFacts
-from widgets.text import fitted
 
 LAYOUT, USAGE, REFS, ERROR = 6, 8, 8, 9
 

@@ -6,6 +6,7 @@ from rich.segment import Segment
 from textual.binding import BindingType
 from textual.message import Message
 
+from runtime.text import cells
 from widgets import columns
 from widgets.columns import cell
 from widgets.ink import PLAIN, Ink, ink, sized
@@ -14,7 +15,6 @@ from widgets.palette import palette_of
 from widgets.rows import GraphRow, Widths
 from widgets.scroller import Scroller
 from widgets.target import Target
-from widgets.text import cells
 
 
 class Rows(Protocol):

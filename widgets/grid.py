@@ -5,11 +5,11 @@ import math
 from rich.segment import Segment
 from rich.style import Style
 
+from runtime.text import show_number
 from runtime.value import Array
 from widgets.heat import BAD
 from widgets.ink import PLAIN, Ink, ink
 from widgets.palette import Palette
-from widgets.text import show_number
 
 CURSOR = Style(reverse=True, bold=True)
 FLOAT_WIDTH = 10

@@ -11,9 +11,9 @@ from rich.color import Color
 from rich.segment import Segment
 from rich.style import Style
 
+from runtime.text import show_number
 from runtime.value import Array
 from widgets.ink import Ink, ink
-from widgets.text import show_number
 
 LEVELS = 33
 MAX_AVERAGED = 1 << 20  # a larger plane is sampled first, to keep the screen quick

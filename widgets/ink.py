@@ -9,7 +9,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
-from widgets.text import printable
+from runtime.text import printable
 
 Ink: TypeAlias = list[Segment]
 PLAIN = Style()

@@ -6,6 +6,7 @@ from rich.segment import Segment
 from textual.binding import BindingType
 
 from runtime.layout import batch_channel_area
+from runtime.text import fitted, show_bytes
 from runtime.value import show_shape
 from widgets.canvas import SampleCanvas
 from widgets.grid import CURSOR, number_cell, window
@@ -14,7 +15,6 @@ from widgets.keys import bound
 from widgets.memory_map import MemoryMap, unravel
 from widgets.palette import Palette
 from widgets.sample import Sample, share
-from widgets.text import fitted, show_bytes
 
 CELL = 8
 

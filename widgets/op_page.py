@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from rich.style import Style
 
+from runtime.text import cells, fitted
 from widgets.columns import cell, name_cell
 from widgets.ink import PLAIN, Ink, beside, flowed, ink, width_of, wrapped
 from widgets.op_card import Neighbour, OpCard, Slot
 from widgets.page import Link, PageLine
 from widgets.palette import Palette
 from widgets.target import Target
-from widgets.text import cells, fitted
 
 TALL = 22  # rows that it takes to draw the boxes above one another
 MIN_BOX = 16

@@ -8,12 +8,12 @@ from rich.style import Style
 from textual.binding import BindingType
 from textual.strip import Strip
 
+from runtime.text import Line
 from widgets.ink import PLAIN, Ink, ink, wrapped
 from widgets.keys import bound
 from widgets.palette import Palette, palette_of
 from widgets.scroller import Chosen, Scroller
 from widgets.target import Target
-from widgets.text import Line
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,13 +11,13 @@ from rich.segment import Segment
 from rich.style import Style
 
 from runtime.plan.region import Region
+from runtime.text import Line, fitted
 from runtime.value import Array, show_shape
 from widgets import heat
 from widgets.columns import cell
 from widgets.ink import PLAIN, Ink, beside, ink, wrapped
 from widgets.page import PageLine, report_lines
 from widgets.palette import Palette
-from widgets.text import Line, fitted
 
 SHADES = 4
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from runtime.stats import Stats, histogram, stats
+from runtime.text import show_number
 from runtime.value import Array, DType, Quantization, Value, is_float, show_shape
-from widgets.text import show_number
 
 BINS = 240  # divides evenly into most widths
 

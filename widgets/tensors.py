@@ -7,6 +7,7 @@ from textual import events
 from textual.binding import BindingType
 from textual.message import Message
 
+from runtime.text import show_bytes
 from widgets import columns
 from widgets.columns import cell
 from widgets.ink import PLAIN, Ink
@@ -15,7 +16,6 @@ from widgets.palette import palette_of
 from widgets.rows import TensorFacts
 from widgets.scroller import Chosen, Scroller
 from widgets.target import Target
-from widgets.text import show_bytes
 
 ORDERS = ("#", "tensor", "size", "shape", "type", "layout", "usage", "refs")
 

@@ -7,6 +7,7 @@ from rich.segment import Segment
 from textual import events
 from textual.binding import BindingType
 
+from runtime.text import fitted, show_number
 from runtime.value import Array
 from widgets import heat
 from widgets.canvas import SampleCanvas
@@ -16,7 +17,6 @@ from widgets.keys import bound
 from widgets.lens import Lens
 from widgets.palette import Palette
 from widgets.sample import Sample, bars
-from widgets.text import fitted, show_number
 
 MODES = ("map and numbers", "numbers", "all channels")
 

@@ -12,8 +12,8 @@ from runtime.model import Model
 from runtime.plan.counts import Buffer, Counts
 from runtime.plan.plan import Plan
 from runtime.plan.tape import record
+from runtime.text import Line, plural, show_bytes, show_count
 from runtime.value import Layout, Value
-from widgets.text import Line, plural, show_bytes, show_count
 
 CHART_ROWS, CHART_COLUMNS = 6, 68
 SHOWN = 12  # rows of each table in the text; the JSON has them all

@@ -13,7 +13,7 @@ from inspector.report import Block, Report, Row, Table
 from runtime.model import Model
 from runtime.plan.plan import Command, Plan, Raster
 from runtime.plan.region import Axis, merged
-from widgets.text import Line, plural, show_bytes
+from runtime.text import Line, plural, show_bytes
 
 RANKED_FIRST = 12  # the others come last, so that they do not push the summaries out of sight
 EXPLAINED = 3  # the worst rasters, whose reasons are spelt out

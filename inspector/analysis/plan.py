@@ -10,8 +10,8 @@ from runtime.model import Model
 from runtime.plan.counts import Counts
 from runtime.plan.plan import Command, Plan, RasterPath
 from runtime.plan.region import Region
+from runtime.text import Line, plural, show_bytes
 from runtime.value import show_shape
-from widgets.text import Line, plural, show_bytes
 
 SHOWN_REGIONS = 64  # in the text; the JSON has them all
 SHOWN_OPS = 12

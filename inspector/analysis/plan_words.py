@@ -6,8 +6,8 @@ from itertools import groupby
 from inspector.report import Row, Table
 from runtime.model import Model
 from runtime.plan.plan import Command, Plan, PlannedTensor
+from runtime.text import Line, fitted
 from runtime.value import show_shape
-from widgets.text import Line, fitted
 
 _RELABELLING = ("reshape", "squeeze", "flatten", "expanddims", "identity")
 

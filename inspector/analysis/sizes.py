@@ -10,16 +10,14 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from inspector.job import Job
-from runtime.call import adopt, bind_results, guarded, invoke
-from runtime.control import Choice, Enter, Jump, Update
+from runtime.call import ControlFlow, adopt, run_op
 from runtime.errors import NotKnownYet, RunError, ShapeError
 from runtime.graph.shapes import infer
 from runtime.layout import channel_axis
-from runtime.model import Model, Node, Op
+from runtime.model import Model, Op, Trait
 from runtime.primitives.core import shapes_only
 from runtime.value import Shape, Value
 
-_RESIZES = ("resize", "interp", "upsample")
 _USUAL_SIZES = tuple(dict.fromkeys([224, *range(32, 1025, 32), 227, 299, 300, 513, *range(8, 1025, 8), *range(1, 129)]))
 
 
@@ -92,7 +90,7 @@ def attempt(model: Model, base: Mapping[int, Value], changed: Mapping[int, Value
             ):  # else an earlier guess may be at fault
                 locks[op.index] = str(error.__cause__)
             results = _guessed(op, base, values, _growth(base, changed))
-        if any(word in op.type.lower() for word in _RESIZES) and _swallowed(op, base, values, results):
+        if Trait.RESIZES in op.traits and _swallowed(op, base, values, results):
             locks[op.index] = "it resizes to a fixed size, whatever comes in"
         values.update(results)
         moved.update(results)
@@ -113,18 +111,10 @@ def _doubled(value: Value, axes: set[int]) -> Value:
 
 
 def _inferred(model: Model, op: Op, values: Mapping[int, Value]) -> dict[int, Value]:
-    def results() -> dict[int, Value]:
-        inputs = tuple(None if index is None else values[index] for index in op.inputs)
-        weights = {role: values[index] for role, index in op.weights.items() if index in values}
-        result = invoke(Node(model, op, inputs, weights))
-        if isinstance(result, Choice | Enter | Jump):
-            return {}
-        return bind_results(model, op, result.outputs if isinstance(result, Update) else result)
-
     try:
         with shapes_only():
-            return guarded(op, results)
-    except NotKnownYet:
+            return run_op(model, op, values.get)
+    except (NotKnownYet, ControlFlow):
         return {}
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from inspector.job import Job
 from inspector.report import Block, Report, Row, Table
+from runtime.formats.registry import FORMATS
 from runtime.graph.shapes import Inference, infer
 from runtime.graph.unreferenced import compacted, unreferenced, wasted_bytes
-from runtime.load import title_of
 from runtime.model import Model, Tensor, Usage
 from runtime.plan.build import make_plan
+from runtime.text import Line, plural, show_bytes
 from runtime.value import Opaque, show_shape
 from widgets.sample import describe_quantization
-from widgets.text import Line, plural, show_bytes
 
 MAX_PROBLEMS = 10
 
@@ -25,7 +25,7 @@ def summary(job: Job, *, detailed: bool) -> Report:
     stored = sum(tensor.data.stored_bytes for tensor in model.tensors if tensor.data)
     sizes = [plural(len(model.ops), "op"), plural(len(model.tensors), "tensor"), f"{show_bytes(stored)} of constants"]
     sizes += [plural(len(model.graphs) - 1, "subgraph")] * (len(model.graphs) > 1)
-    blocks: list[Block] = [Line(f"{model.path.name}: {title_of(model.format)}, {', '.join(sizes)}", "heading")]
+    blocks: list[Block] = [Line(f"{model.path.name}: {FORMATS[model.format].title}, {', '.join(sizes)}", "heading")]
     blocks += [f"{name}: {text[:200]}" for name, text in model.metadata.items() if text]
     blocks += [Line(note, "note") for note in model.notes]
     if len(model.signatures) > 1:

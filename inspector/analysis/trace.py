@@ -7,12 +7,13 @@ from typing import Any
 from inspector.analysis.plan_words import heading, short
 from inspector.analysis.trace_walk import COMPUTED, FILLED, Element, box_of, moved_from, upstream_windows, windows
 from inspector.report import Block, Report, Row, Table
+from runtime.call import ValueOf
 from runtime.errors import UsageError
 from runtime.model import Model, Op
-from runtime.plan.tape import ValueOf, record
+from runtime.plan.tape import record
 from runtime.primitives.core import Box
+from runtime.text import Line, show_number
 from runtime.value import Opaque, Value, show_shape
-from widgets.text import Line, show_number
 
 
 def trace_report(

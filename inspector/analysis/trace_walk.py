@@ -7,8 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from runtime.call import ValueOf
 from runtime.model import Model, Op
-from runtime.plan.tape import Source, Tape, Use, ValueOf, record, strided
+from runtime.plan.tape import Source, Tape, Use, record, strided
 from runtime.primitives.core import Application, Box, Copy, whole
 from runtime.value import Shape
 

@@ -10,7 +10,7 @@ from inspector.debugger.commands import repeats
 from inspector.debugger.completion import Completer
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import quoted
-from widgets.text import Line
+from runtime.text import Line
 
 EXPORT_HINT = "The name picks the format: .npz .safetensors .npy .bin .txt .png .csv .dot .graphml, or a folder."
 

@@ -3,12 +3,12 @@
 from inspector.app.frame import Frame
 from inspector.debugger.views.listing import Fold
 from inspector.debugger.views.op import slots_of
+from runtime.text import Line
 from widgets.bars import TabBar
 from widgets.canvas import SampleCanvas
 from widgets.graph import GraphPane
 from widgets.scroller import Chosen
 from widgets.target import Target
-from widgets.text import Line
 
 FOLD_WORDS = {
     Fold.NOTHING: "Every op is listed.",

@@ -15,19 +15,19 @@ from inspector.app.panes import Panes
 from inspector.app.worker import Done, Worker
 from inspector.debugger.commands import Quit
 from inspector.debugger.core import Debugger, Interrupted
-from inspector.debugger.outlook import Outlook
+from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.debugger.views.listing import Fold, Listing
 from inspector.debugger.views.position import position_text
 from inspector.debugger.views.tensors import tensor_facts
 from runtime.errors import OpscopeError
-from runtime.load import title_of
+from runtime.formats.registry import FORMATS
+from runtime.text import Line, plural, printable, show_bytes
 from widgets.bars import HintBar, StatusBar
 from widgets.graph import GraphPane
 from widgets.lens import Lens
 from widgets.palette import palette_of
 from widgets.prompt import Prompt
 from widgets.target import Target
-from widgets.text import Line, plural, printable, show_bytes
 from widgets.value import ValueStrip
 
 RUN_HINTS = "n next  s step  c continue  N back  b break  / find  e export  1-7 panes  Tab focus"
@@ -71,7 +71,7 @@ class Frame(App[None]):
         self.body = Container(self.graph, self.panes, id="body")
         self.asking = Horizontal(self.sign, self.prompt, id="asking")
         self._inspecting: Future[Inspection] | None = None
-        self._memory_of: Outlook | None = None
+        self._memory_of: StaticAnalysis | None = None
         self._tensors_at: object = None
 
     def compose(self) -> ComposeResult:
@@ -152,7 +152,7 @@ class Frame(App[None]):
         if debugger.known_outlook is None and not (self.planner.pending or self.running):
             self.planner.submit(debugger.ensure_outlook, self.planned)
 
-    def planned(self, outlook: Outlook) -> None:
+    def planned(self, outlook: StaticAnalysis) -> None:
         self.graph.show(self.listing, self.listing.widths())
         self.sync()
 
@@ -160,7 +160,7 @@ class Frame(App[None]):
         debugger, precision = self.debugger, self.debugger.job.precision
         parts = [position_text(debugger), f"{precision.name} simulated" if precision else None]
         parts.append(plural(len(debugger.edits), "edit") if debugger.edits else None)
-        about = f"{title_of(self.model.format)}  {plural(len(self.model.ops), 'op')}"
+        about = f"{FORMATS[self.model.format].title}  {plural(len(self.model.ops), 'op')}"
         position = " · ".join(filter(None, parts))
         self.status.show(self.model.path.name, about, position, self._figures(), alarm=debugger.failure is not None)
         self.graph.refresh()

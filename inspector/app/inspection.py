@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from inspector.debugger.core import Debugger
-from inspector.debugger.outlook import Outlook
-from inspector.debugger.turns import turn_written
+from inspector.debugger.iterations import turn_written
+from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.debugger.views.op import op_card
 from inspector.debugger.views.raster import raster_card
 from inspector.debugger.views.tensors import shape_text, tensor_facts
@@ -76,7 +76,7 @@ class Inspector:
         found = filter(mentions, (tensor_facts(self.debugger, index) for index in every))
         return [facts.index for facts in sorted(found, key=key, reverse=reverse)]
 
-    def _packed_ends(self, outlook: Outlook) -> Iterator[int]:
+    def _packed_ends(self, outlook: StaticAnalysis) -> Iterator[int]:
         """Of the raster being stepped through, the tensors that are packed: that is where its padding lanes are."""
         if inside := self.debugger.region():
             command = outlook.plan.commands[inside[0]]

@@ -13,8 +13,8 @@ from textual.content import Content
 from inspector.app.panes import NAMES
 from inspector.debugger.commands import COMMANDS, TOPICS
 from inspector.report import Report, Row, Table
+from runtime.text import Line
 from widgets.keys import bound
-from widgets.text import Line
 
 if TYPE_CHECKING:
     from inspector.app.screen import DebuggerApp

@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from inspector.app.inspection import Inspection
+from runtime.text import Line
 from widgets.bars import TabBar
 from widgets.canvas import SampleCanvas
 from widgets.layout import LayoutPane
@@ -15,7 +16,6 @@ from widgets.page import Page
 from widgets.raster_page import raster_page
 from widgets.scroller import Scroller
 from widgets.tensors import TensorsPane
-from widgets.text import Line
 from widgets.value import ValuePane
 
 NAMES = ("op", "value", "raster", "layout", "memory", "tensors", "output")

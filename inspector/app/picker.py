@@ -13,13 +13,13 @@ from textual_fspicker import FileOpen, Filters
 
 from inspector.compare.comparison import Comparison
 from inspector.compare.diff import compare
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.errors import OpscopeError
-from runtime.load import FORMATS
+from runtime.formats.registry import FORMATS
+from runtime.text import printable
 from samples import FOLDER, SAMPLES, Sample
 from widgets.bars import HintBar
-from widgets.text import printable
 
 
 @dataclass(frozen=True, slots=True)

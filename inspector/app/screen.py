@@ -11,12 +11,12 @@ from inspector.app import keys
 from inspector.app.asking import Asker
 from inspector.debugger.commands import execute
 from inspector.debugger.core import Debugger
-from inspector.debugger.outlook import Outlook
+from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.debugger.views.position import position_text
 from inspector.report import Report
 from runtime.errors import ShapeError
+from runtime.text import Line
 from widgets.graph import GraphPane
-from widgets.text import Line
 
 MAX_MESSAGE_LINES = 5  # a longer answer goes to the Output pane
 
@@ -53,7 +53,7 @@ class DebuggerApp(Asker):
             message = f"{self.model.labels[comparison.focus]!r} {finding}. Press 7 for the report."
             self.worker.submit(lambda: [message], self.say)  # after the commands, which would talk over it
 
-    def planned(self, outlook: Outlook) -> None:
+    def planned(self, outlook: StaticAnalysis) -> None:
         """A size that cannot work is what the user came to see, so go there."""
         super().planned(outlook)
         untouched = not (self._commands_run or self._first_commands)

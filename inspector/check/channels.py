@@ -6,8 +6,8 @@ from inspector.report import Block, Report, Row, Table
 from runtime.errors import UsageError
 from runtime.layout import channels_first
 from runtime.model import Model
+from runtime.text import Line, plural, show_number
 from runtime.value import Array, Value, show_shape
-from widgets.text import Line, plural, show_number
 
 BAR = 24
 FEW_LEVELS = 16

@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inspector.check import rescue
+from inspector.check import mixed_precision
 from inspector.check.finding import Event, Finding, events
-from inspector.check.half import Risks
+from inspector.check.half_precision import Risks
 from inspector.check.idle import idle
 from inspector.check.nonfinite import Watch
-from inspector.compare.measure import is_numeric, measure, numbers
-from inspector.files.inputs import input_sets
+from inspector.inputs.feed import input_sets
 from inspector.job import Job
 from inspector.report import Block, Report, Row, Table
 from runtime.errors import RunError
 from runtime.execute import Stepper
+from runtime.metrics import is_numeric, measure, numbers
 from runtime.model import Example
 from runtime.stats import stats
+from runtime.text import Line, fitted, plural, show_number
 from runtime.value import Value, show_shape
-from widgets.text import Line, fitted, plural, show_number
 
 Tick = Callable[[], None]
 EXAMPLE_TOLERANCE = 1e-3
@@ -93,7 +93,8 @@ def _outcome(name: str, job: Job, tick: Tick) -> Outcome:
         run = _Run(job, job.stepper(), tick)
         first = run.first or (_cannot_run(job, run.failure) if run.failure else None)
         error = max(
-            (rescue.error_between(run.outputs.get(index), want) for index, want in exact.outputs.items()), default=0
+            (mixed_precision.error_between(run.outputs.get(index), want) for index, want in exact.outputs.items()),
+            default=0,
         )
     elif job.precision and first:
         first = replace(first, reason=f"{first.reason}, even in float32")
@@ -161,7 +162,11 @@ def summed_up(found: Iterable[Outcome], tick: Tick = lambda: None, rows: int | N
         ]
         blocks += ["", Line(plural(len(warnings), "warning"), "warning"), Table(["", "", ""], lines)]
         blocks += [Line("--all lists every one.", "note")] * (len(lines) < len(warnings))
-    kept = rescue.rescue_report(shown.job, tick) if precision and (shown.output_error or not shown.first) else None
+    kept = (
+        mixed_precision.rescue_report(shown.job, tick)
+        if precision and (shown.output_error or not shown.first)
+        else None
+    )
     blocks += ["", *kept.blocks] if kept else []
     data = {
         "first": shown.first and shown.first.data(model) | {"input": shown.name},

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from inspector.compare.side import reads_shape, taped
 from runtime.execute import Stepper
-from runtime.model import Model, Op
+from runtime.model import Model, Op, Trait
 from runtime.primitives.core import Application
+from runtime.record import taped
 from runtime.value import Value
 
 
@@ -49,7 +49,7 @@ def events(stepper: Stepper, tick: Callable[[], None]) -> Iterator[Event]:
         op = step.op
         found = ((index, stepper.lookup(before, index)) for index in (*op.reads, *op.weights.values()))
         operands = {index: value for index, value in found if value and value.data is not None}
-        sources = frozenset(() if reads_shape(op) else varying.intersection(op.reads))
+        sources = frozenset(() if Trait.READS_SHAPE in op.traits else varying.intersection(op.reads))
         if sources:
             varying.update(step.written)
         before = step.state

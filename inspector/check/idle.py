@@ -6,9 +6,9 @@ import numpy as np
 
 from inspector.check.channels import clipped
 from inspector.check.finding import Event, Finding
-from inspector.compare.measure import is_discrete, is_numeric
+from runtime.metrics import is_discrete, is_numeric
+from runtime.text import show_number
 from runtime.value import Value
-from widgets.text import show_number
 
 FEWEST_ELEMENTS = 4
 CLIPPED = 0.05  # of a quantised tensor's elements

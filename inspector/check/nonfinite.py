@@ -12,8 +12,8 @@ from inspector.check.finding import Event, Finding
 from runtime.model import Model
 from runtime.precision import Precision
 from runtime.primitives.core import Application
+from runtime.text import show_number
 from runtime.value import Array, Shape, Value, is_float
-from widgets.text import show_number
 
 _PLACERS = {"select", "cast", "full", "gather", "gather_elements", "gather_nd", "scatter_elements", "scatter_nd"}
 _CARRIERS = _PLACERS | {"add", "sub", "neg", "max", "min", "clip", "softmax", "reduce_max", "reduce_min", "max_pool"}

@@ -11,7 +11,8 @@ from importlib import import_module
 import click
 
 from runtime.errors import OpscopeError
-from widgets.text import printable
+from runtime.primitives.processor import keep_freed_memory
+from runtime.text import printable
 
 SUBCOMMANDS = ("debug", "info", "plan", "dump", "check", "diff")
 
@@ -67,6 +68,7 @@ def opscope() -> None:
 def main() -> None:
     # A large model is a million small objects that all stay, so frequent collections would only find nothing.
     gc.set_threshold(500_000, 50, 100)
+    keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from inspector.cli.options import FILE, json_option, show, takes_job, tell, tell_assumptions
+from inspector.compare.bug_report import issue_text
 from inspector.compare.diff import compare
-from inspector.compare.issue import issue_text
-from inspector.files.whole import check_target, write_text
+from inspector.export.atomic_write import check_target, write_text
 from inspector.job import Job
 from inspector.report import Report
 
@@ -62,10 +62,14 @@ def diff(
     if tui and as_json:
         raise click.UsageError("--tui and --json do not go together.")
     if report_path:
-        check_target(report_path, job.model, [str(reference), *job.feed.origins.values(), *filter(None, [app_input])])
+        check_target(
+            report_path,
+            job.model,
+            [str(reference), *(origin.text for origin in job.feed.origins.values()), *filter(None, [app_input])],
+        )
     buffer = None
     if app_input:
-        from inspector.compare.app_input import diagnose
+        from inspector.inputs.app_input import diagnose
 
         buffer = diagnose(job, app_input, tolerance)
     comparison = compare(job, reference, isolate=isolate, tolerance=tolerance)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from inspector.cli.options import FILE, json_option, show, takes_job, tell_assumptions
-from inspector.files.export import GRAPH_KINDS, KINDS, export, kind_of, matching
+from inspector.export.kinds import GRAPH_KINDS, KINDS, export, kind_of, matching
 from inspector.job import Job
 from runtime.value import Value
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from inspector.files.inputs import InputOptions
-from inspector.files.reading import typed_path
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from inspector.report import Report
+from inspector.tensor_files.reading import typed_path
 from runtime import precision
+from runtime.text import printable
 from samples import located
-from widgets.text import printable
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -5,11 +5,11 @@ Where the two graphs run in step, op for op, it also pairs those that do not agr
 
 from collections.abc import Iterator, Mapping
 
-from inspector.compare.arrange import by_layout
 from inspector.compare.fingerprint import Index
-from inspector.compare.measure import is_discrete
 from inspector.compare.pair import Basis, Pair, Sides
-from inspector.compare.side import Side, Work
+from inspector.compare.permutation import by_layout
+from runtime.metrics import is_discrete
+from runtime.record import RunRecord, Work
 
 MOST_TRIES = 4
 MOST_READERS = 16
@@ -98,7 +98,7 @@ class _Search:
         return self.theirs.origin[pair.reference] in partners
 
 
-def _readers(side: Side, tensor: int) -> set[tuple[Work, int]]:
+def _readers(side: RunRecord, tensor: int) -> set[tuple[Work, int]]:
     return {(side.work[child], len(side.parents[child])) for child in side.children.get(tensor, ())}
 
 

@@ -12,7 +12,7 @@ def as_json(comparison: Comparison, weights: bool) -> dict[str, Any]:
     sides, own = comparison.sides, comparison.own or {}
 
     def entry(pair: Pair) -> dict[str, Any]:
-        op = sides.ours.makers.get(pair.tensor)
+        op = sides.ours.ops.get(pair.tensor)
         return {
             "tensor": sides.ours.labels[pair.tensor],
             "op": op.name if op else None,

@@ -10,12 +10,12 @@ from itertools import islice
 
 import numpy as np
 
-from inspector.compare.arrange import SAME_ORDER, probe
 from inspector.compare.follow import families
-from inspector.compare.isolate import like, rerun
 from inspector.compare.pair import Basis, Pair, Sides
-from inspector.compare.side import MOVE, Side
+from inspector.compare.permutation import SAME_ORDER, probe
 from runtime.model import Op
+from runtime.record import MOVE, RunRecord
+from runtime.replay import like, replay_to
 from runtime.value import Array, Layout
 
 REACH = 32  # tensors that are looked at in each direction
@@ -26,7 +26,7 @@ def earlier_fault(sides: Sides, pairs: Mapping[int, Pair], first: Pair | None) -
     """The tensor behind the first difference or, with none, behind the op that could not run."""
     ours, model = sides.ours, sides.ours.model
     failed = model.ops[ours.failure.op] if model and ours.failure else None
-    op = ours.makers.get(first.tensor) if first else failed
+    op = ours.ops.get(first.tensor) if first else failed
     if sides.theirs.model is None or op is None:
         return None
     inquiry = _Inquiry(sides, pairs, first, op)
@@ -46,7 +46,7 @@ def _nearest(start: Sequence[int], onward: Callable[[int], Iterable[int]]) -> li
     return list(found)
 
 
-def _moves(side: Side, tensor: int) -> bool:
+def _moves(side: RunRecord, tensor: int) -> bool:
     return families(side.work.get(tensor, MOVE)) == families(MOVE)
 
 
@@ -81,10 +81,10 @@ class _Inquiry:
         def before(tensor: int) -> Iterable[int]:
             # What was computed, and is right even in the order of its elements, clears all that came before.
             firm = ours.varies(tensor) and not _moves(ours, tensor) and self._alike(tensor, self._copies(tensor))
-            reads = () if firm or tensor not in ours.makers else ours.makers[tensor].reads
-            return filter(ours.makers.__contains__, reads)
+            reads = () if firm or tensor not in ours.ops else ours.ops[tensor].reads
+            return filter(ours.ops.__contains__, reads)
 
-        found = _nearest([each for each in self.op.reads if each in ours.makers], before)
+        found = _nearest([each for each in self.op.reads if each in ours.ops], before)
         return sorted(filter(ours.varies, ours.values.keys() & set(found)), key=ours.position.__getitem__)
 
     def _copies(self, tensor: int) -> list[int]:
@@ -159,8 +159,8 @@ class _Inquiry:
 
     def mends(self, tensor: int, reference: int, array: Array) -> bool:
         theirs, first = self.theirs, self.first
-        results = rerun(self.ours, {tensor: like(self.ours.values[tensor], array)}, self.op)
-        after = Sides(Side(self.ours.labels, values=results), theirs, self.sides.tolerance)
+        results = replay_to(self.ours, {tensor: like(self.ours.values[tensor], array)}, self.op)
+        after = Sides(RunRecord(self.ours.labels, values=results), theirs, self.sides.tolerance)
         if first and first.basis is Basis.STATED:
             return first.tensor in results and after.strictly(first.tensor, first.reference, first.basis).agrees
         # The pair that differed was only a guess, so any tensor downstream that still lacks a partner will do.

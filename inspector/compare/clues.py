@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from inspector.compare.comparison import Comparison
-from inspector.compare.isolate import like, rerun
-from inspector.compare.measure import measure, numbers
 from inspector.compare.pair import Pair
 from runtime.errors import OpscopeError
+from runtime.metrics import measure, numbers
 from runtime.plan.build import make_plan
-from widgets.text import plural, show_number
+from runtime.replay import like, replay_to
+from runtime.text import plural, show_number
 
 
 def clues(comparison: Comparison, pair: Pair) -> Iterator[str]:
@@ -29,9 +29,7 @@ def clues(comparison: Comparison, pair: Pair) -> Iterator[str]:
         yield _drift(comparison)
     elif ours.values[pair.tensor].quant and comparison.own is None:
         yield "Quantised tensors always differ a little. --isolate ranks the ops by the error that each adds."
-    if theirs.model is None and not any(
-        each.agrees and each.tensor in ours.makers for each in comparison.pairs.values()
-    ):
+    if theirs.model is None and not any(each.agrees and each.tensor in ours.ops for each in comparison.pairs.values()):
         yield "Nothing that an op computes agrees. Check that the dump was made from the same input."
     outputs = [comparison.pairs[each] for each in comparison.job.model.outputs if each in comparison.pairs]
     if outputs and all(each.agrees for each in outputs):
@@ -51,14 +49,14 @@ def _planning_bugs(comparison: Comparison, pair: Pair) -> Iterator[str]:
 
 def _magnification(comparison: Comparison, pair: Pair) -> Iterator[str]:
     """The sine of a large angle, or the logarithm of a small difference, makes much of its operand's last digits."""
-    sides, op = comparison.sides, comparison.sides.ours.makers.get(pair.tensor)
+    sides, op = comparison.sides, comparison.sides.ours.ops.get(pair.tensor)
     if op is None or pair.tensor in sides.ours.repeated or (want := sides.brought(pair)) is None:
         return
     paired = filter(None, map(comparison.pairs.get, sides.ours.parents.get(pair.tensor, ())))
     operands = [each for each in paired if each.agrees and each.measures.error]
     brought = ((each.tensor, sides.brought(each)) for each in operands)
     others = {tensor: like(sides.ours.values[tensor], real) for tensor, real in brought if real is not None}
-    result = rerun(sides.ours, others, op).get(pair.tensor) if others else None
+    result = replay_to(sides.ours, others, op).get(pair.tensor) if others else None
     if result and result.shape == want.shape and measure(numbers(result), want).unmasked <= sides.tolerance:
         error = show_number(max(each.measures.error for each in operands), 2)
         yield f"The op itself is right: on the reference's inputs it agrees. It magnifies an error of {error} in them."
@@ -67,12 +65,12 @@ def _magnification(comparison: Comparison, pair: Pair) -> Iterator[str]:
 def _drift(comparison: Comparison) -> str:
     by_type: dict[str, list[float]] = {}
     for tensor, pair in comparison.drift.items():
-        op = comparison.sides.ours.makers[tensor]
+        op = comparison.sides.ours.ops[tensor]
         by_type.setdefault(f"{op.type} {op.variant}".strip(), []).append(pair.measures.error)
     kind, errors = max(by_type.items(), key=lambda item: sum(item[1]))
     source = f"{kind} ({plural(len(errors), 'op')}, up to {show_number(max(errors), 2)} each)"
     outputs = [comparison.errors[each] for each in comparison.job.model.outputs if each in comparison.errors]
-    largest = comparison.sides.ours.makers[max(comparison.drift.values(), key=lambda pair: pair.measures.error).tensor]
+    largest = comparison.sides.ours.ops[max(comparison.drift.values(), key=lambda pair: pair.measures.error).tensor]
     return (
         f"No single op is at fault: small errors add up to {show_number(max(outputs), 2)} at the outputs, "
         f"most of them from {source}. The largest is from op {largest.title}."

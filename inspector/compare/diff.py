@@ -12,16 +12,18 @@ import numpy as np
 
 from inspector.compare.blame import earlier_fault
 from inspector.compare.comparison import Comparison
-from inspector.compare.isolate import isolated, like, within_a_step
+from inspector.compare.isolate import isolated, within_a_step
 from inspector.compare.judge import inherited, judged
 from inspector.compare.pair import Pair, Sides, Verdict
 from inspector.compare.references import Reference, open_reference
-from inspector.compare.side import Side, Tick, run_side
 from inspector.compare.ties import is_another_draw, is_tie
+from inspector.inputs.feed import OriginKind
 from inspector.job import Job
 from runtime.errors import UsageError
 from runtime.execute import Iterations, Stepper
 from runtime.model import Model
+from runtime.record import RunRecord, Tick, record_run
+from runtime.replay import like
 from runtime.value import Value
 
 Pairs = dict[int, Pair]  # by tensor of the model
@@ -60,7 +62,7 @@ def _paired_past_ties(other: Reference, tolerance: float, tick: Tick) -> tuple[S
     edits: dict[int, dict[Iterations | None, Value]] = {}
     for runs in count():
         stepper = other.job.stepper(edits)
-        ours = run_side(stepper, tick)
+        ours = record_run(stepper, tick)
         sides, pairs, ends = other.paired(ours, tolerance)
         pairs = judged(sides, pairs, [*ends, *_read_by_what_never_ran(ours)])
         found = _partings(sides, pairs, {*ties, *ours.repeated})
@@ -83,7 +85,7 @@ def _partings(sides: Sides, pairs: Pairs, barred: set[int]) -> list[Pair]:
     )
 
 
-def _read_by_what_never_ran(side: Side) -> list[int]:
+def _read_by_what_never_ran(side: RunRecord) -> list[int]:
     if side.failure is None or side.model is None:
         return []
     unrun = (op for op in side.model.ops if not any(each in side.work for each in op.writes))
@@ -105,7 +107,7 @@ def _without_rounding(sides: Sides, pairs: Pairs, own: Callable[[], Pairs]) -> t
     If such drift is all there is, and yet reaches an output, each op's own error is given too.
     """
     first = _first(pairs)
-    if first is None or first.arrangement is None or first.tensor not in sides.ours.makers:
+    if first is None or first.arrangement is None or first.tensor not in sides.ours.ops:
         return pairs, {}
     if not sides.ours.values[first.tensor].quant and not _could_be_inherited(sides, pairs, first):
         return pairs, {}
@@ -135,13 +137,13 @@ def _check_conclusive(sides: Sides, pairs: Mapping[int, Pair], path: Path) -> No
     if failure := sides.theirs.failure:
         raise UsageError(f"The reference {path} cannot be run to its end. {failure}")
     assert sides.ours.model is not None
-    if not pairs.keys() & sides.ours.makers.keys() and not pairs.keys() & set(sides.ours.model.outputs):
+    if not pairs.keys() & sides.ours.ops.keys() and not pairs.keys() & set(sides.ours.model.outputs):
         raise UsageError(f"No tensor of {path} could be paired with one that {sides.ours.model.path.name} computes.")
 
 
 def _check_same_input(job: Job, sides: Sides, pairs: Mapping[int, Pair], path: Path) -> None:
-    invented = any(origin.startswith("random") for origin in job.feed.origins.values())
-    computed = (pair for pair in pairs.values() if pair.tensor in sides.ours.makers and sides.ours.varies(pair.tensor))
+    invented = any(origin.kind is OriginKind.RANDOM for origin in job.feed.origins.values())
+    computed = (pair for pair in pairs.values() if pair.tensor in sides.ours.ops and sides.ours.varies(pair.tensor))
     if invented and sides.theirs.model is None and not any(pair.agrees for pair in computed):
         raise UsageError(
             f"Nothing in {path} agrees with a run on random inputs; give the input it was made from with -i."

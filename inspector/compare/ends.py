@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from inspector.compare.measure import is_numeric
 from inspector.compare.pair import Basis, Pair, Sides
 from inspector.job import Job
 from runtime.call import adopt
 from runtime.errors import UsageError
+from runtime.metrics import is_numeric
 from runtime.model import Model, Tensor
 from runtime.primitives.quantize import quantize
 from runtime.value import Layout, PartialShape, Shape, Value, is_float, show_shape

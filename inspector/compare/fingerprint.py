@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from inspector.compare.measure import FLOOR
-from inspector.compare.side import Side
+from runtime.metrics import FLOOR
+from runtime.record import RunRecord
 from runtime.value import Array
 
 NEIGHBOURS = 16  # on each side in the sorted fingerprints, which keeps a search logarithmic
@@ -27,7 +27,7 @@ def fingerprint(array: Array) -> tuple[float, float, float, float]:
 class Index:
     """A side's tensors by size and then fingerprint. Only the sizes that are asked for are worked out."""
 
-    def __init__(self, side: Side) -> None:
+    def __init__(self, side: RunRecord) -> None:
         self._side = side
         self._by_size: dict[int, list[int]] = {}
         self._sorted: dict[int, tuple[Array, Array]] = {}

@@ -7,9 +7,9 @@ from functools import lru_cache
 from itertools import islice
 
 from inspector.compare.anchors import likeliest_copies
-from inspector.compare.arrange import Arrangement
 from inspector.compare.pair import Basis, Pair, Sides
-from inspector.compare.side import MOVE, Side, Work
+from inspector.compare.permutation import Arrangement
+from runtime.record import MOVE, RunRecord, Work
 
 REACH = 64  # reference tensors that are visited for one of ours, which keeps the round linear
 MOST_SOURCES = 4
@@ -49,7 +49,7 @@ class _Route:
     work: Work = frozenset()
     steps: int = 0
 
-    def then(self, side: Side, tensor: int) -> "_Route":
+    def then(self, side: RunRecord, tensor: int) -> "_Route":
         if side.origin.get(tensor) != tensor:
             return self
         work = side.work.get(tensor, MOVE)

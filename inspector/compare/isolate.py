@@ -1,83 +1,17 @@
 """Each op on the reference's inputs, so that its error is its own."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from inspector.compare.arrange import Arrangement, by_layout
-from inspector.compare.measure import is_discrete, is_numeric, numbers
 from inspector.compare.pair import Pair, Sides, Verdict
-from inspector.compare.side import Side, Tick
-from runtime.call import bind_results, guarded, invoke
-from runtime.errors import RunError, Unsupported
-from runtime.execute import State, Stepper
-from runtime.model import Node, Op
-from runtime.primitives.quantize import quantize, snap
-from runtime.value import Array, Value, is_float
-
-MOST_RERUN = 256  # ops
-
-
-def run_replacing(stepper: Stepper, replacement: Callable[[int, Value], Value | None], tick: Tick) -> dict[int, Value]:
-    """What each op computes when the ops after it read replacements and not its results."""
-    own, state = dict(stepper.inputs), stepper.start()
-    try:
-        while stepper.next_op(state) is not None:
-            step = stepper.step(state)
-            own.update(step.written)
-            *outer, frame = step.state.frames
-            kept = step.written.keys() & frame.values.keys()
-            swaps = {index: value for index in kept if (value := replacement(index, step.written[index]))}
-            frame = replace(frame, values={**frame.values, **swaps})
-            state = State((*outer, frame), step.state.variables, step.state.jumps)
-            tick()
-    except RunError:
-        pass  # the plain run reports an op that cannot run
-    return own
-
-
-def rerun(side: Side, others: Mapping[int, Value], last: Op) -> dict[int, Value]:
-    """The results of `last` if earlier tensors held other values; none if an op on the way cannot take them."""
-    model = side.model
-    assert model is not None
-    start, between, waiting = min(side.position[each] for each in others), dict[int, Op](), list(last.reads)
-    while waiting and len(between) < MOST_RERUN:
-        if (index := waiting.pop()) not in between and index not in others and side.position.get(index, -1) > start:
-            between[index] = side.makers[index]
-            waiting += between[index].reads
-    changed = dict(others)
-
-    def operand(index: int | None) -> Value | None:
-        if index is None:
-            return None
-        return changed.get(index) or side.values.get(index) or model.tensors[index].stored_value()
-
-    def results(op: Op) -> dict[int, Value]:
-        assert model is not None
-        weights = {role: found for role, index in op.weights.items() if (found := operand(index))}
-        result = invoke(Node(model, op, tuple(map(operand, op.inputs)), weights))
-        if not isinstance(result, Value | Sequence):
-            raise Unsupported("it needs the stepper")
-        return bind_results(model, op, result)
-
-    try:
-        for op in dict.fromkeys([*(between[each] for each in sorted(between, key=side.position.__getitem__)), last]):
-            if not changed.keys().isdisjoint(op.reads):
-                changed |= guarded(op, partial(results, op))
-    except RunError:
-        return {}
-    return {index: changed[index] for index in last.writes if index in changed and is_numeric(changed[index])}
-
-
-def like(value: Value, real: Array) -> Value:
-    """Real numbers in a value's type, layout and quantisation."""
-    if value.quant is None:
-        return Value.of(real.astype(value.dtype, copy=False)).with_layout(value.layout)
-    source = Value.of(real, np.float32)
-    rounded = snap(source, value.quant) if is_float(value.dtype) else quantize(source, value.quant, value.dtype)
-    return rounded.with_layout(value.layout)
+from inspector.compare.permutation import Arrangement, by_layout
+from runtime.execute import Stepper
+from runtime.metrics import is_discrete, numbers
+from runtime.primitives.quantize import snap
+from runtime.record import RunRecord, Tick
+from runtime.replay import like, replay
+from runtime.value import Value
 
 
 def isolated(
@@ -87,7 +21,7 @@ def isolated(
     usable = {
         tensor: pair
         for tensor, pair in pairs.items()
-        if pair.verdict is not Verdict.REWRITTEN and sides.ours.varies(tensor) and tensor in sides.ours.makers
+        if pair.verdict is not Verdict.REWRITTEN and sides.ours.varies(tensor) and tensor in sides.ours.ops
     }
 
     def from_reference(tensor: int, value: Value) -> Value | None:
@@ -97,13 +31,15 @@ def isolated(
         arrangement = next(iter(_arrangements(sides, pair, value, other)), None)
         return like(value, arrangement.brought(numbers(other), value.shape)) if arrangement else None
 
-    own = run_replacing(ours, from_reference, tick)
+    own = replay(ours, from_reference, tick)
     reached = [pair for pair in usable.values() if pair.tensor in own]
     if theirs:
         others = _on_our_grids(sides.theirs, own, reached, theirs, tick)
     else:
         others = {pair.reference: _counterpart(sides, pair, own[pair.tensor]) for pair in reached}
-    again = Sides(Side(sides.ours.labels, values=own), Side(sides.theirs.labels, values=others), sides.tolerance)
+    again = Sides(
+        RunRecord(sides.ours.labels, values=own), RunRecord(sides.theirs.labels, values=others), sides.tolerance
+    )
     return {
         pair.tensor: again.compared(pair.tensor, pair.reference, arrangement, pair.basis)
         for pair in reached
@@ -127,7 +63,7 @@ def _arrangements(sides: Sides, pair: Pair, ours: Value, theirs: Value) -> Seque
 
 
 def _on_our_grids(
-    theirs: Side, own: Mapping[int, Value], pairs: Sequence[Pair], stepper: Stepper, tick: Tick
+    theirs: RunRecord, own: Mapping[int, Value], pairs: Sequence[Pair], stepper: Stepper, tick: Tick
 ) -> dict[int, Value]:
     """A quantised op can only be given rounded inputs. The reference gets them too, or the reader would be blamed."""
     quants = ((pair.reference, own[pair.tensor].quant) for pair in pairs)
@@ -144,7 +80,7 @@ def _on_our_grids(
             return value
         return like(value, snap(Value.of(value.real, np.float32), grids[tensor]).array)
 
-    return run_replacing(stepper, rounded, tick)
+    return replay(stepper, rounded, tick)
 
 
 def within_a_step(sides: Sides, pair: Pair, own: Pair) -> bool:

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from inspector.compare.follow import families
-from inspector.compare.measure import is_discrete
 from inspector.compare.pair import NOISE, Basis, Pair, Sides, Verdict
+from runtime.metrics import is_discrete
 
 FUSED_AT_MOST = 8
 _SUMS = {"add", "sub", "reduce_sum", "reduce_mean", "average_pool"}
@@ -119,7 +119,7 @@ def _is_side_output(sides: Sides, pair: Pair) -> bool:
 
     If it is really wrong, its reader differs.
     """
-    op = sides.ours.makers.get(pair.tensor)
+    op = sides.ours.ops.get(pair.tensor)
     is_scalar = sides.ours.values[pair.tensor].size == 1
     return pair.basis is Basis.STRUCTURE and is_scalar and op is not None and pair.tensor in op.writes[1:]
 

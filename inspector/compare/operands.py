@@ -6,37 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from inspector.compare.arrange import squeezed
 from inspector.compare.follow import families
-from inspector.compare.measure import is_numeric, measure
 from inspector.compare.pair import Basis, Sides
-from inspector.compare.side import MOVE, Side
+from inspector.compare.permutation import squeezed
 from inspector.compare.span import Span
 from inspector.report import Block, Row, Table
+from runtime.metrics import is_numeric, measure
 from runtime.model import Op
+from runtime.record import MOVE, RunRecord
 from runtime.stats import stats
+from runtime.text import fitted, plural, show_number
 from runtime.value import Array, Value, is_float, show_shape
-from widgets.text import fitted, plural, show_number
 
 MOST_OPS = 4
 SPELT_OUT = 8  # a constant up to this size is shown whole
 COLUMN = 48
 
 
-def ops_in(side: Side, tensors: Sequence[int]) -> list[Op]:
+def ops_in(side: RunRecord, tensors: Sequence[int]) -> list[Op]:
     """The ops that made a span, less those that only rearrange on the way to its end."""
-    made = [each for each in tensors if each in side.makers and (side.origin[each] == each or each == tensors[-1])]
-    return list({side.makers[each].index: side.makers[each] for each in made}.values())
+    made = [each for each in tensors if each in side.ops and (side.origin[each] == each or each == tensors[-1])]
+    return list({side.ops[each].index: side.ops[each] for each in made}.values())
 
 
-def _constants(side: Side, op: Op) -> dict[str, Value]:
+def _constants(side: RunRecord, op: Op) -> dict[str, Value]:
     assert side.model is not None
     slots = {**{side.labels[each]: each for each in op.reads if not side.varies(each)}, **op.weights}
     values = {name: side.values.get(each) or side.model.tensors[each].stored_value() for name, each in slots.items()}
     return {name: value for name, value in values.items() if value and is_numeric(value)}
 
 
-def described(side: Side, op: Op, weights: bool) -> dict[str, Any]:
+def described(side: RunRecord, op: Op, weights: bool) -> dict[str, Any]:
     """For JSON."""
     constants = {name: _summary(value, weights) for name, value in _constants(side, op).items()}
     return {"name": op.name, "type": op.type, "attributes": dict(op.attrs), "constants": constants}
@@ -78,7 +78,7 @@ def side_by_side(sides: Sides, around: Span, weights: bool) -> Iterator[Block]:
         yield f"The attributes differ: {'; '.join(unequal.values())}."
     yield from _weights_compared(sides, ours[-MOST_OPS:], theirs[-MOST_OPS:])
 
-    def lines(side: Side, ops: list[Op]) -> Iterator[str]:
+    def lines(side: RunRecord, ops: list[Op]) -> Iterator[str]:
         if len(ops) > MOST_OPS:
             yield f"({plural(len(ops) - MOST_OPS, 'earlier op')})"
         for op in ops[-MOST_OPS:]:
@@ -97,12 +97,12 @@ def side_by_side(sides: Sides, around: Span, weights: bool) -> Iterator[Block]:
     yield Table(list(columns), [Row(cells) for cells in zip_longest(*columns.values(), fillvalue="")])
 
 
-def _weights(side: Side, ops: Sequence[Op]) -> Side:
+def _weights(side: RunRecord, ops: Sequence[Op]) -> RunRecord:
     found = [item for op in ops for item in _constants(side, op).items() if is_float(item[1].real.dtype)]
-    return Side([name for name, _ in found], values=dict(enumerate(value for _, value in found)))
+    return RunRecord([name for name, _ in found], values=dict(enumerate(value for _, value in found)))
 
 
-def _scales(side: Side, ops: Sequence[Op]) -> bool:
+def _scales(side: RunRecord, ops: Sequence[Op]) -> bool:
     """Whether there is a batch norm or the like among them, which a converter folds into the weights before it."""
     works = (side.work.get(op.writes[0], MOVE) for op in ops if op.writes)
     return any(not families(work) and work & {"mul", "div"} for work in works)

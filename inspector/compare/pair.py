@@ -7,9 +7,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from inspector.compare.arrange import SAME_ORDER, Arrangement, by_layout, probe
-from inspector.compare.measure import FLOOR, UNRELATED, Measures, is_discrete, measure
-from inspector.compare.side import Side
+from inspector.compare.permutation import SAME_ORDER, Arrangement, by_layout, probe
+from runtime.metrics import FLOOR, UNRELATED, Measures, is_discrete, measure
+from runtime.record import RunRecord
 from runtime.value import Array
 
 NOISE = 2e-5  # what float32 sums in another order come to
@@ -50,8 +50,8 @@ class Pair:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sides:
-    ours: Side
-    theirs: Side
+    ours: RunRecord
+    theirs: RunRecord
     tolerance: float
 
     def same_size(self, tensor: int, reference: int) -> bool:

@@ -5,34 +5,34 @@ from collections.abc import Sequence
 import numpy as np
 
 from inspector.compare.anchors import anchors
-from inspector.compare.arrange import SAME_ORDER
-from inspector.compare.dumps.entry import Entry, Trust
-from inspector.compare.measure import is_numeric
 from inspector.compare.pair import Basis, Pair, Sides
-from inspector.compare.side import Side
+from inspector.compare.permutation import SAME_ORDER
+from inspector.references.dumps.entry import Entry, Trust
+from runtime.metrics import is_numeric
 from runtime.model import Op
+from runtime.record import RunRecord
 from runtime.value import Value, is_float
 
 MOST_RIVALS = 32  # tensors of one size that a nameless entry is held against
 ALIKE = 0.5  # digits
 
 
-def recorded_side(entries: Sequence[Entry], ours: Side) -> Side:
+def recorded_side(entries: Sequence[Entry], ours: RunRecord) -> RunRecord:
     by_size = _by_size(ours)
     values = {
         index: _in_our_terms(entry, ours, by_size) for index, entry in enumerate(entries) if is_numeric(entry.value)
     }
-    return Side([entry.label for entry in entries], values=values, parents=dict.fromkeys(values, ()))
+    return RunRecord([entry.label for entry in entries], values=values, parents=dict.fromkeys(values, ()))
 
 
-def _by_size(side: Side) -> dict[int, list[int]]:
+def _by_size(side: RunRecord) -> dict[int, list[int]]:
     groups: dict[int, list[int]] = {}
     for tensor in filter(side.varies, side.values):
         groups.setdefault(side.values[tensor].size, []).append(tensor)
     return groups
 
 
-def _in_our_terms(entry: Entry, ours: Side, by_size: dict[int, list[int]]) -> Value:
+def _in_our_terms(entry: Entry, ours: RunRecord, by_size: dict[int, list[int]]) -> Value:
     """Dumps hold quantised integers without their scale, and text does not tell 2.0 from 2."""
     value, own = entry.value, ours.values.get(-1 if entry.tensor is None else entry.tensor)
     if is_float(value.dtype):

@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from inspector.compare.anchors import anchors
-from inspector.compare.dumps import is_dump, read_dump
-from inspector.compare.dumps.entry import Entry, Trust
 from inspector.compare.ends import output_pairs, reference_inputs
 from inspector.compare.follow import followed
 from inspector.compare.pair import Pair, Sides
 from inspector.compare.recorded import recorded_pairs, recorded_side
-from inspector.compare.side import Side, Tick, run_side
-from inspector.files.fit import Slot, shape_for
+from inspector.inputs.conversion import Slot, shape_for
 from inspector.job import Job
+from inspector.references.dumps import is_dump, read_dump
+from inspector.references.dumps.entry import Entry, Trust
 from runtime.execute import Stepper
 from runtime.load import load
 from runtime.model import Model
+from runtime.record import RunRecord, Tick, record_run
 from runtime.value import Value
 
 
@@ -29,9 +29,9 @@ class ModelReference:
         inputs, self.notes = reference_inputs(job, model)
         self.job, self.path = job, model.path
         self.stepper: Stepper | None = Stepper(model, inputs, needed=_within_reach(model, inputs))
-        self.side = run_side(self.stepper, tick)
+        self.side = record_run(self.stepper, tick)
 
-    def paired(self, ours: Side, tolerance: float) -> tuple[Sides, dict[int, Pair], Sequence[int]]:
+    def paired(self, ours: RunRecord, tolerance: float) -> tuple[Sides, dict[int, Pair], Sequence[int]]:
         sides = Sides(ours, self.side, tolerance)
         pairs = dict(output_pairs(sides))
         pairs |= {pair.tensor: pair for pair in anchors(sides, pairs)}
@@ -51,7 +51,7 @@ class DumpReference:
         self.job, self.notes = _with_dumped_inputs(job, self.entries, path)
         self.repeats: set[int] = set()
 
-    def paired(self, ours: Side, tolerance: float) -> tuple[Sides, dict[int, Pair], Sequence[int]]:
+    def paired(self, ours: RunRecord, tolerance: float) -> tuple[Sides, dict[int, Pair], Sequence[int]]:
         sides = Sides(ours, recorded_side(self.entries, ours), tolerance)
         pairs, self.repeats = recorded_pairs(sides, self.entries)
         return sides, pairs, self.job.only or self.job.model.outputs

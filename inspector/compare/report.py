@@ -13,8 +13,8 @@ from inspector.compare.pair import Pair, Verdict
 from inspector.compare.span import span
 from inspector.report import Block, Report, Row, Table
 from runtime.stats import stats
+from runtime.text import Line, fitted, plural, show_number
 from runtime.value import show_shape
-from widgets.text import Line, fitted, plural, show_number
 
 NAME_WIDTH = 32
 _EXCUSES = {
@@ -40,12 +40,12 @@ def report(comparison: Comparison, rows: int | None, weights: bool) -> Report:
 
 
 def _op(comparison: Comparison, tensor: int) -> int | None:
-    op = comparison.sides.ours.makers.get(tensor)
+    op = comparison.sides.ours.ops.get(tensor)
     return op.index if op else comparison.job.model.producer.get(tensor)
 
 
 def _where(comparison: Comparison, tensor: int) -> str:
-    model, op = comparison.job.model, comparison.sides.ours.makers.get(tensor)
+    model, op = comparison.job.model, comparison.sides.ours.ops.get(tensor)
     return f"{model.labels[tensor]!r}, from op {op.title}" if op else f"the input {model.labels[tensor]!r}"
 
 
@@ -96,7 +96,7 @@ def _difference(comparison: Comparison, weights: bool) -> Iterator[Block]:
             f"{list(map(int, place))}: {show_number(got[place].item())} here, {show_number(want[place].item())} there."
         )
     yield from (Line(sentence, "note") for sentence in clues(comparison, pair))
-    if pair.tensor in ours.makers and not comparison.drift:
+    if pair.tensor in ours.ops and not comparison.drift:
         yield from side_by_side(sides, span(sides, comparison.pairs, pair), weights)
 
 
@@ -118,7 +118,7 @@ def _cosine(pair: Pair) -> str:
 
 
 def _cells(comparison: Comparison, pair: Pair) -> list[str]:
-    op, measures = comparison.sides.ours.makers.get(pair.tensor), pair.measures
+    op, measures = comparison.sides.ours.ops.get(pair.tensor), pair.measures
     name = fitted(comparison.job.model.labels[pair.tensor], NAME_WIDTH).rstrip()
     numbers = [show_number(measures.error, 2), show_number(measures.absolute, 2), _cosine(pair)]
     return [

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from inspector.compare.pair import Pair, Sides, Verdict
-from inspector.compare.side import Side
+from runtime.record import RunRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ def span(sides: Sides, pairs: Mapping[int, Pair], pair: Pair, *, any_pair: bool 
     )
 
 
-def _since(side: Side, end: int, sound: set[int]) -> list[int]:
+def _since(side: RunRecord, end: int, sound: set[int]) -> list[int]:
     """`sound` holds origins, so the walk goes on through their rearrangements."""
     found = side.ancestors([end], lambda tensor: tensor not in sound) & side.values.keys()
     return sorted(found - sound | {end}, key=side.position.__getitem__)

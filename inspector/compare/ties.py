@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from inspector.compare.measure import is_discrete, measure
 from inspector.compare.pair import Pair, Sides
+from runtime.metrics import is_discrete, measure
+from runtime.model import Trait
 
 _CHOOSERS = {"arg_extreme", "top_k"}
 FEWEST_DRAWS = 32  # fewer tell nothing of their distribution
@@ -14,8 +15,8 @@ CHANCE = 8  # standard errors: two honest draws part by more once in tens of mil
 
 def is_another_draw(sides: Sides, pair: Pair) -> bool:
     """Random numbers with the same mean and spread."""
-    op = sides.ours.makers.get(pair.tensor)
-    if pair.agrees or op is None or not op.draws or (theirs := sides.brought(pair)) is None:
+    op = sides.ours.ops.get(pair.tensor)
+    if pair.agrees or op is None or Trait.RANDOM not in op.traits or (theirs := sides.brought(pair)) is None:
         return False
     ours = sides.ours.numbers(pair.tensor)
     gap = max(abs(ours.mean() - theirs.mean()), abs(ours.std() - theirs.std()))

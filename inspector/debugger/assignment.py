@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression
-from inspector.files.inputs import read_value
+from inspector.inputs.feed import read_value
 from runtime.call import adopt
 from runtime.errors import UsageError
 from runtime.primitives.quantize import quantize

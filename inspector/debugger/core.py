@@ -12,8 +12,8 @@ from inspector.debugger.breakpoints import Breakpoints
 from inspector.debugger.edits import Edit, edit_table, reach
 from inspector.debugger.expressions import Expression
 from inspector.debugger.history import History, Moment
-from inspector.debugger.outlook import Outlook
-from inspector.debugger.turns import is_stale, turn_to_edit
+from inspector.debugger.iterations import is_stale, turn_to_edit
+from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.job import Job
 from runtime.errors import OpscopeError, RunError, UsageError
 from runtime.model import Op
@@ -55,7 +55,7 @@ class Debugger:
         self.folded: frozenset[int] = frozenset()  # ops that `next` passes over
         self.narrates = True  # whether reports say in words what a screen would show
         self.selected = Target(self.op.index if self.op else None)
-        self.known_outlook: Outlook | None = None  # for those who must not wait for it
+        self.known_outlook: StaticAnalysis | None = None  # for those who must not wait for it
         self._outlook_lock = threading.Lock()
         self._at_fresh_start = True
 
@@ -68,13 +68,15 @@ class Debugger:
         return self.moment.op
 
     @property
-    def outlook(self) -> Outlook:
+    def outlook(self) -> StaticAnalysis:
         return self.ensure_outlook()
 
-    def ensure_outlook(self) -> Outlook:
+    def ensure_outlook(self) -> StaticAnalysis:
         with self._planning():
             if self.known_outlook is None:
-                self.known_outlook = Outlook.of(self.job, edit_table(self.edits), self.pack, self.threads, self.tick)
+                self.known_outlook = StaticAnalysis.of(
+                    self.job, edit_table(self.edits), self.pack, self.threads, self.tick
+                )
             return self.known_outlook
 
     @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from inspector.debugger.history import History, Moment
-from inspector.debugger.turns import turn_name
+from inspector.debugger.iterations import turn_name
 from runtime.execute import Edits, Iterations
 from runtime.model import Model
 from runtime.value import Value

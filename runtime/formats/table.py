@@ -6,7 +6,7 @@ from typing import TypeAlias, TypeVar
 
 from runtime.control import Result
 from runtime.errors import Unsupported
-from runtime.model import Node
+from runtime.model import Node, Trait
 
 OpFunction: TypeAlias = Callable[..., Result]
 Runner: TypeAlias = Callable[[Node], Result]
@@ -25,11 +25,13 @@ class OpTable:
 
     def __init__(self) -> None:
         self._runners: dict[str, dict[int, Runner]] = {}
+        self._traits: dict[str, Trait] = {}
 
-    def op(self, *types: str, since: int = 0) -> Callable[[F], F]:
+    def op(self, *types: str, since: int = 0, traits: Trait = Trait.NONE) -> Callable[[F], F]:
         def register(function: F) -> F:
             for name in types:
                 self._runners.setdefault(name, {})[since] = runner(function)
+                self._traits[name] = traits
             return function
 
         return register
@@ -39,6 +41,9 @@ class OpTable:
         meanings = self._runners.get(name, {})
         since = max((since for since in meanings if since <= version), default=None)
         return None if since is None else meanings[since]
+
+    def traits(self, name: str) -> Trait:
+        return self._traits.get(name, Trait.NONE)
 
     def __iter__(self) -> Iterator[str]:
         return iter(sorted(self._runners))

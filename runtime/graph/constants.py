@@ -1,8 +1,6 @@
 """Which tensors are fixed before any input's contents are known."""
 
-from runtime.model import Model
-
-_READS_ONLY_THE_SHAPE = {"shape", "rank", "size", "getvarshape"}
+from runtime.model import Model, Trait
 
 
 def constant_tensors(model: Model) -> frozenset[int]:
@@ -10,8 +8,8 @@ def constant_tensors(model: Model) -> frozenset[int]:
     constant = {tensor.index for tensor in model.tensors if tensor.data is not None and not tensor.variable}
     for graph in model.graphs:
         for op in model.ops_of(graph.index):
-            if op.declares or op.subgraphs or not op.supported:
+            if op.declares or op.subgraphs or not op.supported or Trait.RANDOM in op.traits:
                 continue
-            if op.type.lower() in _READS_ONLY_THE_SHAPE or constant.issuperset((*op.reads, *op.weights.values())):
+            if Trait.READS_SHAPE in op.traits or constant.issuperset((*op.reads, *op.weights.values())):
                 constant.update(op.writes)
     return frozenset(constant)

@@ -9,7 +9,7 @@ import numpy as np
 from runtime.errors import FileError, OpscopeError
 from runtime.graph.view import dataflow
 from runtime.limits import MAX_OPS, MAX_RANK, MAX_TENSORS
-from runtime.model import Graph, Model, Tensor
+from runtime.model import Graph, Model, Tensor, Trait
 from runtime.value import Array
 
 
@@ -30,7 +30,7 @@ def validated(model: Model) -> Model:
         model,
         tensors=tuple(_self_naming(tensor, model.path) for tensor in model.tensors),
         graphs=tuple(_ordered(model, graph) for graph in model.graphs),
-        notes=(*model.notes, *_loose_ends(model), *_draws(model)),
+        notes=(*model.notes, *_loose_ends(model), *_random_ops(model)),
     )
 
 
@@ -60,11 +60,11 @@ def _loose_ends(model: Model) -> Iterator[str]:
         yield f"Nothing gives a value to tensor {model.labels[loose[0]]!r}{more}: it is no input, constant or result."
 
 
-def _draws(model: Model) -> Iterator[str]:
-    if drawing := [op for op in model.ops if op.supported and op.draws]:
-        more = f", as do {len(drawing) - 1:,} more" if drawing[1:] else ""
+def _random_ops(model: Model) -> Iterator[str]:
+    if random := [op for op in model.ops if op.supported and Trait.RANDOM in op.traits]:
+        more = f", as do {len(random) - 1:,} more" if random[1:] else ""
         yield (
-            f"Op {drawing[0].title} draws random numbers{more}. opscope's are the same on every run, but they are "
+            f"Op {random[0].title} draws random numbers{more}. opscope's are the same on every run, but they are "
             "not the engine's, and neither is anything computed from them."
         )
 

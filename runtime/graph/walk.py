@@ -11,13 +11,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import TypeAlias, cast
 
-from runtime.call import adopt, bind_arguments, bind_results, guarded, invoke
+from runtime.call import adopt, bind_arguments, bind_results, call_op, guarded
 from runtime.control import Choice, Closure, Enter, Jump, Result, Update
 from runtime.errors import NotKnownYet, RunError, Unsupported
 from runtime.graph.inferred import UNKNOWN, UNSHAPED, Inference, Inferred, common
 from runtime.graph.visits import Visits
 from runtime.limits import MAX_NESTING
-from runtime.model import Model, Node, Op
+from runtime.model import Model, Op
 from runtime.value import Opaque, Shape, Value
 
 MAX_WORK = 20_000  # ops inferred in loops and repeated calls, beyond the model's own count
@@ -91,11 +91,10 @@ class Walk:
         inputs = tuple(None if index is None else scope.get(index) for index in op.inputs)
         if inputs.count(None) > op.inputs.count(None):
             return {}
-        weights = {role: value for role, index in op.weights.items() if (value := scope.get(index))}
-        blind = UNSHAPED in inputs or UNSHAPED in weights.values()
+        blind = UNSHAPED in inputs or UNSHAPED in map(scope.get, op.weights.values())
         try:
             if not blind or op.subgraphs or any(isinstance(value, Closure) for value in inputs):
-                return guarded(op, lambda: self._results(Node(self._model, op, inputs, weights), scope, jumps))
+                return guarded(op, lambda: self._results(op, scope, jumps))
         except RunError as error:
             if not blind and not self._guesses:
                 self.found.errors.setdefault(op.index, error)
@@ -106,11 +105,11 @@ class Walk:
         self._forget(op.subgraphs)
         return dict.fromkeys(op.writes, UNKNOWN)
 
-    def _results(self, node: Node, scope: Scope, jumps: Jumps) -> Mapping[int, Inferred]:
-        result = invoke(node)
+    def _results(self, op: Op, scope: Scope, jumps: Jumps) -> Mapping[int, Inferred]:
+        result = call_op(self._model, op, scope.get)
         outcomes = [result] if isinstance(result, Value) else self._follow(result, scope, jumps)
-        ways = [bind_results(self._model, node.op, _shaped(outcome)) for outcome in outcomes]
-        return {i: reduce(Inferred.join, [Inferred.of(way.get(i)) for way in ways]) for i in node.op.writes if ways}
+        ways = [bind_results(self._model, op, _shaped(outcome)) for outcome in outcomes]
+        return {i: reduce(Inferred.join, [Inferred.of(way.get(i)) for way in ways]) for i in op.writes if ways}
 
     def _follow(self, first: Result, scope: Scope, jumps: Jumps) -> list[Outcome]:
         """An op's results by each way through its subgraphs."""

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from runtime.call import guarded, invoke
+from runtime.call import ValueOf, call_op, guarded
 from runtime.control import Choice, Enter, Jump, Update
 from runtime.errors import NotKnownYet, RunError
-from runtime.model import Model, Node, Op
+from runtime.model import Model, Op
 from runtime.plan.compose import MAX_CUTS, Strided, composed
 from runtime.plan.region import Axis, merged
 from runtime.primitives.core import SMALL, Application, Copy, recording, shapes_only
 from runtime.value import Value, is_float
-
-ValueOf: TypeAlias = Callable[[int], Value | None]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -54,11 +52,9 @@ def record(model: Model, op: Op, value_of: ValueOf) -> Tape | None:
             bare = value.without_data() if value.size > SMALL and is_float(value.dtype) else value
             given[index] = replace(bare, shape=(*value.shape,))
             known.add(given[index], index)
-    inputs = tuple(None if index is None else given[index] for index in op.inputs)
-    node = Node(model, op, inputs, {role: given[index] for role, index in op.weights.items()})
     try:
         with shapes_only(), recording() as applications:
-            result = guarded(op, lambda: invoke(node))
+            result = guarded(op, lambda: call_op(model, op, given.get))
     except (RunError, NotKnownYet):
         return None
     if isinstance(result, Choice | Enter | Jump):

@@ -8,7 +8,7 @@ import numpy as np
 
 from runtime.errors import ShapeError
 from runtime.primitives import move
-from runtime.primitives.core import derive, replaced
+from runtime.primitives.core import Kind, derive, replaced
 from runtime.primitives.elementwise import add, binary, div, mul, select, sub, unary
 from runtime.primitives.matmul import matmul
 from runtime.primitives.positions import diagonals
@@ -106,4 +106,12 @@ def running_states(keys: Value, values: Value, initial: Value, decay: Value | No
         return states
 
     operands = [each for each in (keys, values, initial, decay, rate) if each]
-    return derive("running_states", operands, shape, np.dtype(np.float32), kernel, flops=5 * shape[0] * initial.size)
+    return derive(
+        "running_states",
+        Kind.RECURRENT,
+        operands,
+        shape,
+        np.dtype(np.float32),
+        kernel,
+        flops=5 * shape[0] * initial.size,
+    )

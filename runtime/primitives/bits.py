@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from runtime.errors import ShapeError
-from runtime.primitives.core import derive
+from runtime.primitives.core import Kind, derive
 from runtime.value import Array, DType, Value, show_shape
 
 
@@ -21,7 +21,9 @@ def reinterpret(x: Value, dtype: DType) -> Value:
     def kernel() -> Array:
         return np.ravel(x.array).view(dtype).reshape(shape)
 
-    return derive("reinterpret", (x,), shape, dtype, kernel, reads=(lambda box: [box]) if new == old else None)
+    return derive(
+        "reinterpret", Kind.OTHER, (x,), shape, dtype, kernel, reads=(lambda box: [box]) if new == old else None
+    )
 
 
 def fields(packed: Array, bits: int) -> Array:
@@ -33,7 +35,9 @@ def fields(packed: Array, bits: int) -> Array:
 def split_bytes(x: Value, bits: int) -> Value:
     if bits not in (1, 2, 4, 8):
         raise ShapeError(f"a byte does not split into fields of {bits} bits")
-    return derive("unpack", (x,), (*x.shape[:-1], x.shape[-1] * 8 // bits), x.dtype, lambda: fields(x.array, bits))
+    return derive(
+        "unpack", Kind.OTHER, (x,), (*x.shape[:-1], x.shape[-1] * 8 // bits), x.dtype, lambda: fields(x.array, bits)
+    )
 
 
 def pack(x: Value, radix: int, group: int, dtype: DTypeLike) -> Value:
@@ -46,7 +50,7 @@ def pack(x: Value, radix: int, group: int, dtype: DTypeLike) -> Value:
         stream = (numbers[..., None] >> np.arange(width) & 1).reshape(*x.shape[:-1], groups * width)
         return np.ascontiguousarray(np.packbits(_filled(stream, words * word.itemsize * 8), -1, "little")).view(word)
 
-    return derive("pack", (x,), (*x.shape[:-1], words), word, kernel)
+    return derive("pack", Kind.OTHER, (x,), (*x.shape[:-1], words), word, kernel)
 
 
 def unpack(x: Value, radix: int, group: int, count: int) -> Value:
@@ -61,7 +65,7 @@ def unpack(x: Value, radix: int, group: int, count: int) -> Value:
         digits = numbers[..., None] // radix ** np.arange(group) % radix
         return np.asarray(digits).reshape(*x.shape[:-1], groups * group)[..., :count]
 
-    return derive("unpack", (x,), (*x.shape[:-1], count), np.dtype(np.uint8), kernel)
+    return derive("unpack", Kind.OTHER, (x,), (*x.shape[:-1], count), np.dtype(np.uint8), kernel)
 
 
 def _sizes(count: int, radix: int, group: int, word_bytes: int) -> tuple[int, int, int]:

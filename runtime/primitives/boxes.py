@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from runtime.errors import ShapeError
 from runtime.primitives import move
-from runtime.primitives.core import derive, discover
+from runtime.primitives.core import Kind, derive, discover
 from runtime.primitives.elementwise import add, binary, cast, div, sub
 from runtime.primitives.reduce import reduce
 from runtime.value import Array, Value, show_shape
@@ -39,7 +39,7 @@ def non_max_suppression(
             rows.append(np.column_stack(np.broadcast_arrays(image, label, kept)))
         return np.concatenate(rows).astype(dtype)
 
-    return discover("non_max_suppression", (boxes, scores), kernel)
+    return discover("non_max_suppression", Kind.CHOOSE, (boxes, scores), kernel)
 
 
 def best_by_class(
@@ -53,7 +53,7 @@ def best_by_class(
         best = suppress_by_class(boxes.array, scores.array, limit, per_class, max_overlap, min_score)
         return np.pad(best, (0, limit - len(best)), constant_values=-1)
 
-    return derive("non_max_suppression", (boxes, scores), (limit,), np.dtype(np.int32), kernel)
+    return derive("non_max_suppression", Kind.CHOOSE, (boxes, scores), (limit,), np.dtype(np.int32), kernel)
 
 
 def best_softly(
@@ -79,7 +79,7 @@ def best_softly(
             left[overlaps >= max_overlap] = left[best] = -np.inf
         return rows
 
-    rows = derive("non_max_suppression", (boxes, scores), (limit, 2), np.dtype(np.float64), kernel)
+    rows = derive("non_max_suppression", Kind.CHOOSE, (boxes, scores), (limit, 2), np.dtype(np.float64), kernel)
     positions, lowered = move.unstack(rows, 1)
     return cast(positions, np.int32), cast(lowered, scores.dtype)
 

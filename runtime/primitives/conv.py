@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from runtime.errors import ShapeError
 from runtime.primitives import panels, sliding, special
-from runtime.primitives.core import Box, checked_size, derive
+from runtime.primitives.core import Box, Kind, checked_size, derive
 from runtime.primitives.matmul import accumulator
 from runtime.primitives.window import Window, channels_first, channels_last
 from runtime.value import Array, Shape, Value, show_shape
@@ -55,7 +55,9 @@ def conv(
 
     shape = (x.shape[0], outputs, *sizes)
     operands = (x, weight) if bias is None else (x, weight, bias)
-    return derive("conv", operands, shape, result, kernel, flops=2 * depth * math.prod(shape), reads=reads)
+    return derive(
+        "conv", Kind.PRODUCT, operands, shape, result, kernel, flops=2 * depth * math.prod(shape), reads=reads
+    )
 
 
 def conv_transpose(
@@ -101,7 +103,9 @@ def conv_transpose(
 
     operands = (x, weight) if bias is None else (x, weight, bias)
     flops = 2 * x.size * math.prod(weight.shape[1:])
-    return derive("conv_transpose", operands, (x.shape[0], outputs, *kept), result, kernel, flops=flops, reads=reads)
+    return derive(
+        "conv_transpose", Kind.PRODUCT, operands, (x.shape[0], outputs, *kept), result, kernel, flops=flops, reads=reads
+    )
 
 
 def spread(sizes: Shape, window: Window) -> Shape:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +20,24 @@ SMALL = 1024
 
 Box: TypeAlias = tuple[range, ...]  # a block of a tensor: one range for each axis
 Reads: TypeAlias = Callable[[Box], Sequence[Box | None]]
+
+
+class Kind(StrEnum):
+    """What sort of work a primitive does. Kinds are the same in every format, so graphs are compared by them."""
+
+    MOVE = auto()  # copies elements to places that the shapes decide
+    CONVERT = auto()  # casts, quantises or dequantises
+    ELEMENTWISE = auto()
+    PRODUCT = auto()  # convolutions and matrix products
+    REDUCE = auto()  # reductions, pooling, softmax and normalisation
+    RESIZE = auto()  # interpolates between elements
+    GATHER = auto()  # reads at positions that a tensor gives
+    SCATTER = auto()  # writes at such positions
+    CHOOSE = auto()  # finds positions by comparing values, as ArgMax and TopK do
+    RECURRENT = auto()
+    RANDOM = auto()
+    CREATE = auto()  # makes a tensor from attributes alone
+    OTHER = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +57,7 @@ class Application:
     """One use of a primitive. An operand is an earlier result when it `is` that result."""
 
     name: str
+    kind: Kind
     operands: Sequence[Value]
     result: Value
     flops: int
@@ -71,6 +91,7 @@ def recording() -> Iterator[list[Application]]:
 
 def derive(
     name: str,
+    kind: Kind,
     operands: Sequence[Value],
     shape: Shape,
     dtype: DType,
@@ -91,14 +112,14 @@ def derive(
         array.setflags(write=False)
     result = Value(shape, dtype, array, None, _shared_quant(operands) if copies and operands[0].quant else None)
     if (tape := _tape.get()) is not None:
-        tape.append(Application(name, operands, result, flops, reads, copies, fill))
+        tape.append(Application(name, kind, operands, result, flops, reads, copies, fill))
     return result
 
 
-def discover(name: str, operands: Sequence[Value], kernel: Callable[[], Array]) -> Value:
+def discover(name: str, kind: Kind, operands: Sequence[Value], kernel: Callable[[], Array]) -> Value:
     """The result of a primitive whose shape depends on the data."""
     array = kernel()
-    return derive(name, operands, array.shape, array.dtype, lambda: array)
+    return derive(name, kind, operands, array.shape, array.dtype, lambda: array)
 
 
 def _shared_quant(operands: Sequence[Value]) -> Quantization | None:

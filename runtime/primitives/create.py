@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from runtime.errors import ShapeError
-from runtime.primitives.core import derive
+from runtime.primitives.core import Kind, derive
 from runtime.value import Shape, Value, is_float
 
 
 def full(shape: Shape, fill: float, dtype: DTypeLike) -> Value:
-    return derive("full", (), tuple(shape), np.dtype(dtype), lambda: np.full(shape, fill, dtype))
+    return derive("full", Kind.CREATE, (), tuple(shape), np.dtype(dtype), lambda: np.full(shape, fill, dtype))
 
 
 def arange(start: float, stop: float, step: float, dtype: DTypeLike) -> Value:
@@ -19,11 +19,13 @@ def arange(start: float, stop: float, step: float, dtype: DTypeLike) -> Value:
         raise ShapeError("a range cannot have a step of 0")
     exact = not is_float(np.dtype(dtype))
     count = max(int(-((start - stop) // step)) if exact else math.ceil((stop - start) / step), 0)
-    return derive("arange", (), (count,), np.dtype(dtype), lambda: start + np.arange(count) * step)
+    return derive("arange", Kind.CREATE, (), (count,), np.dtype(dtype), lambda: start + np.arange(count) * step)
 
 
 def linspace(start: float, stop: float, count: int, dtype: DTypeLike, *, endpoint: bool = True) -> Value:
-    return derive("linspace", (), (count,), np.dtype(dtype), lambda: np.linspace(start, stop, count, endpoint))
+    return derive(
+        "linspace", Kind.CREATE, (), (count,), np.dtype(dtype), lambda: np.linspace(start, stop, count, endpoint)
+    )
 
 
 def shape_of(x: Value, dtype: DTypeLike) -> Value:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runtime.primitives.core import axis_of, derive
+from runtime.primitives.core import Kind, axis_of, derive
 from runtime.primitives.reduce import along
 from runtime.primitives.special import round_away
 from runtime.value import Array, Value
@@ -24,4 +24,6 @@ def snap_to_range(x: Value, axes: Sequence[int], *, symmetric: bool) -> Value:
         zero_point, scale = round_away(-128 - low / exact).astype(x.dtype), exact.astype(x.dtype)
         return (round_away(zero_point + array * (1 / scale)).clip(-128, 127) - zero_point) * scale
 
-    return derive("snap_to_range", (x,), x.shape, x.dtype, kernel, flops=4 * x.size, reads=along(x.shape, over))
+    return derive(
+        "snap_to_range", Kind.CONVERT, (x,), x.shape, x.dtype, kernel, flops=4 * x.size, reads=along(x.shape, over)
+    )

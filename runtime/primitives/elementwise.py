@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from runtime.errors import ShapeError, Unsupported
 from runtime.primitives import special
-from runtime.primitives.core import Box, derive, widened
+from runtime.primitives.core import Box, Kind, derive, widened
 from runtime.value import Array, DType, Shape, Value, is_float, show_shape
 
 Operand: TypeAlias = Value | float  # a Python number takes the type of the tensor beside it
@@ -145,10 +145,17 @@ def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
 
 def cast(x: Value, dtype: DTypeLike) -> Value:
     """Floats become integers by truncation."""
-    return x if x.dtype == dtype else pointwise("cast", (x,), np.dtype(dtype), lambda array: array.astype(dtype))
+    return x if x.dtype == dtype else conversion("cast", (x,), np.dtype(dtype), lambda array: array.astype(dtype))
 
 
-def pointwise(name: str, operands: Sequence[Value], dtype: DType, kernel: Callable[..., ArrayLike]) -> Value:
+def conversion(name: str, operands: Sequence[Value], dtype: DType, kernel: Callable[..., ArrayLike]) -> Value:
+    """The same real values in another number type, apart from rounding."""
+    return pointwise(name, operands, dtype, kernel, Kind.CONVERT)
+
+
+def pointwise(
+    name: str, operands: Sequence[Value], dtype: DType, kernel: Callable[..., ArrayLike], kind: Kind = Kind.ELEMENTWISE
+) -> Value:
     """Any function of the operands' elements at one place."""
     shape = broadcast_shapes(*[each.shape for each in operands])
 
@@ -159,7 +166,7 @@ def pointwise(name: str, operands: Sequence[Value], dtype: DType, kernel: Callab
     def reads(box: Box) -> list[Box]:
         return [broadcast_reads(each.shape, box) for each in operands]
 
-    return derive(name, operands, shape, dtype, compute, flops=math.prod(shape), reads=reads)
+    return derive(name, kind, operands, shape, dtype, compute, flops=math.prod(shape), reads=reads)
 
 
 def broadcast_shapes(first: Shape, *rest: Shape) -> Shape:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from runtime.primitives import special
-from runtime.primitives.elementwise import pointwise
+from runtime.primitives.elementwise import conversion, pointwise
 from runtime.value import Array, Quantization, Value
 
 Scaling: TypeAlias = Callable[[Array], Array]  # gives a fresh int64 array
@@ -72,7 +72,7 @@ def requantize(sums: Value, scaling: Scaling, quant: Quantization, dtype: DTypeL
             np.clip(steps, quant.low, quant.high, out=result[top : top + count], casting="unsafe")
         return result.reshape(array.shape)
 
-    return pointwise("requantize", (sums,), np.dtype(dtype), kernel).with_quant(quant)
+    return conversion("requantize", (sums,), np.dtype(dtype), kernel).with_quant(quant)
 
 
 def split_multiplier(multiplier: ArrayLike) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from runtime.errors import ShapeError
 from runtime.primitives import create, move
-from runtime.primitives.core import axis_of, derive, replaced, widened
+from runtime.primitives.core import Kind, axis_of, derive, replaced, widened
 from runtime.primitives.elementwise import add, mul, pointwise
 from runtime.primitives.index import gather
 from runtime.value import Array, DType, Value, show_shape
@@ -31,7 +31,9 @@ def dft(x: Value, axis: int, length: int, *, inverse: bool = False, one_sided: b
         result = (np.fft.ifft if inverse else np.fft.fft)(signal, length, axis).take(np.arange(size), axis)
         return np.stack([result.real, result.imag], -1)
 
-    return derive("dft", (x,), shape, x.dtype, kernel, flops=int(2.5 * math.prod(shape) * math.log2(length)))
+    return derive(
+        "dft", Kind.OTHER, (x,), shape, x.dtype, kernel, flops=int(2.5 * math.prod(shape) * math.log2(length))
+    )
 
 
 def stft(signal: Value, size: int, step: int, window: Value | None, *, one_sided: bool) -> Value:
@@ -55,7 +57,7 @@ def cosine_window(size: int, period: int, coefficients: Sequence[float], dtype: 
         angles = np.arange(size) * (2 * np.pi) / period
         return np.asarray(sum((-1) ** k * a * np.cos(k * angles) for k, a in enumerate(coefficients)))
 
-    return derive("cosine_window", (), (size,), np.dtype(dtype), kernel)
+    return derive("cosine_window", Kind.CREATE, (), (size,), np.dtype(dtype), kernel)
 
 
 def mel_filters(bands: int, length: int, rate: float, low: float, high: float, dtype: DTypeLike) -> Value:
@@ -68,4 +70,4 @@ def mel_filters(bands: int, length: int, rate: float, low: float, high: float, d
         slopes = np.where(bins < peak, (bins - left) / (peak - left), (right - bins) / (right - peak))
         return np.where(bins == peak, 1, slopes.clip(0))
 
-    return derive("mel_filters", (), (length // 2 + 1, bands), np.dtype(dtype), kernel)
+    return derive("mel_filters", Kind.CREATE, (), (length // 2 + 1, bands), np.dtype(dtype), kernel)

@@ -7,7 +7,7 @@ import numpy as np
 
 from runtime.errors import ShapeError
 from runtime.primitives.bits import fields
-from runtime.primitives.core import derive
+from runtime.primitives.core import Kind, derive
 from runtime.value import Array, DType, Value
 
 BLOCK = 32
@@ -52,4 +52,6 @@ def decode(x: Value, layout: BlockLayout) -> Value:
         weights = np.array(layout.levels, np.float32)[codes] * scales[:, None]
         return weights + part["minimum"][:, None] if "minimum" in part else weights
 
-    return derive("dequantize", (x,), (count, BLOCK), np.dtype(np.float32), kernel, flops=2 * count * BLOCK)
+    return derive(
+        "dequantize", Kind.CONVERT, (x,), (count, BLOCK), np.dtype(np.float32), kernel, flops=2 * count * BLOCK
+    )

@@ -5,7 +5,7 @@ import io
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.primitives.core import checked_size, discover
+from runtime.primitives.core import Kind, checked_size, discover
 from runtime.value import Array, Value
 
 # Pillow reads more, but hands some formats to other programs.
@@ -24,4 +24,4 @@ def decode_image(stream: Value, mode: str) -> Value:
         except (OSError, SyntaxError, Image.DecompressionBombError) as error:
             raise ShapeError("its bytes are not an image that can be decoded") from error
 
-    return discover("decode_image", (stream,), kernel)
+    return discover("decode_image", Kind.OTHER, (stream,), kernel)

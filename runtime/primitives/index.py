@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from runtime.errors import ShapeError, Unsupported
-from runtime.primitives.core import Box, axis_of, derive, discover, whole
+from runtime.primitives.core import Box, Kind, axis_of, derive, discover, whole
 from runtime.value import Array, Shape, Value, is_float, show_shape
 
 _COMBINE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -34,7 +34,7 @@ def gather(table: Value, indices: Value, axis: int = 0, *, batch_dims: int = 0) 
             rows = range(int(used.min()), int(used.max()) + 1)
         return [(*box[:axis], rows, *box[axis + len(picked) :]), chosen]
 
-    return derive("gather", (table, indices), shape, table.dtype, kernel, reads=reads)
+    return derive("gather", Kind.GATHER, (table, indices), shape, table.dtype, kernel, reads=reads)
 
 
 def gather_elements(source: Value, indices: Value, axis: int) -> Value:
@@ -46,7 +46,7 @@ def gather_elements(source: Value, indices: Value, axis: int) -> Value:
     def reads(box: Box) -> list[Box]:
         return [(*box[:axis], whole(source.shape)[axis], *box[axis + 1 :]), box]
 
-    return derive("gather_elements", (source, indices), indices.shape, source.dtype, kernel, reads=reads)
+    return derive("gather_elements", Kind.GATHER, (source, indices), indices.shape, source.dtype, kernel, reads=reads)
 
 
 def gather_nd(source: Value, indices: Value, *, batch_dims: int = 0) -> Value:
@@ -57,7 +57,7 @@ def gather_nd(source: Value, indices: Value, *, batch_dims: int = 0) -> Value:
         batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
         return np.asarray(source.array[(*batch, *_coordinates(source.shape, indices, batch_dims))])
 
-    return derive("gather_nd", (source, indices), shape, source.dtype, kernel)
+    return derive("gather_nd", Kind.GATHER, (source, indices), shape, source.dtype, kernel)
 
 
 def scatter_elements(target: Value, indices: Value, updates: Value, axis: int, combine: str | None = None) -> Value:
@@ -67,7 +67,7 @@ def scatter_elements(target: Value, indices: Value, updates: Value, axis: int, c
         positions = _element_positions(target, indices, axis_of(axis, target.rank))
         return _scattered(target, positions, updates.array[tuple(map(slice, indices.shape))], combine)
 
-    return derive("scatter_elements", (target, indices, updates), target.shape, target.dtype, kernel)
+    return derive("scatter_elements", Kind.SCATTER, (target, indices, updates), target.shape, target.dtype, kernel)
 
 
 def scatter_nd(target: Value, indices: Value, updates: Value, combine: str | None = None) -> Value:
@@ -77,7 +77,7 @@ def scatter_nd(target: Value, indices: Value, updates: Value, combine: str | Non
     def kernel() -> Array:
         return _scattered(target, _coordinates(target.shape, indices, 0), updates.array, combine)
 
-    return derive("scatter_nd", (target, indices, updates), target.shape, target.dtype, kernel)
+    return derive("scatter_nd", Kind.SCATTER, (target, indices, updates), target.shape, target.dtype, kernel)
 
 
 def set_slices(target: Value, slices: tuple[slice, ...], updates: Value) -> Value:
@@ -86,7 +86,7 @@ def set_slices(target: Value, slices: tuple[slice, ...], updates: Value) -> Valu
         result[slices] = updates.array
         return result
 
-    return derive("set_slices", (target, updates), target.shape, target.dtype, kernel)
+    return derive("set_slices", Kind.SCATTER, (target, updates), target.shape, target.dtype, kernel)
 
 
 def one_hot(indices: Value, depth: int, axis: int, on: Value, off: Value) -> Value:
@@ -98,12 +98,12 @@ def one_hot(indices: Value, depth: int, axis: int, on: Value, off: Value) -> Val
         classes = np.arange(depth).reshape(-1, *[1] * (indices.rank - axis))
         return np.where(np.expand_dims(indices.array, axis) == classes, on.item(), off.item())
 
-    return derive("one_hot", (indices, on, off), shape, on.dtype, kernel)
+    return derive("one_hot", Kind.SCATTER, (indices, on, off), shape, on.dtype, kernel)
 
 
 def nonzero(x: Value, dtype: DTypeLike) -> Value:
     """The coordinates of each element that is not zero, one a row."""
-    return discover("nonzero", (x,), lambda: np.argwhere(x.array).astype(dtype))
+    return discover("nonzero", Kind.CHOOSE, (x,), lambda: np.argwhere(x.array).astype(dtype))
 
 
 def _within(positions: Array, shape: Shape, axis: int) -> Array:

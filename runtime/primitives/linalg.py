@@ -3,7 +3,7 @@
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.primitives.core import derive, widened
+from runtime.primitives.core import Kind, derive, widened
 from runtime.primitives.reduce import along
 from runtime.value import Array, Value, show_shape
 
@@ -18,13 +18,15 @@ def inverse(x: Value) -> Value:
         return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(x.shape[-1]), matrices)))
 
     reads = along(x.shape, (x.rank - 2, x.rank - 1))
-    return derive("inverse", (x,), x.shape, x.dtype, kernel, flops=2 * x.size * x.shape[-1], reads=reads)
+    return derive("inverse", Kind.OTHER, (x,), x.shape, x.dtype, kernel, flops=2 * x.size * x.shape[-1], reads=reads)
 
 
 def determinant(x: Value) -> Value:
     _check_square(x)
     flops = x.size * x.shape[-1]
-    return derive("determinant", (x,), x.shape[:-2], x.dtype, lambda: np.linalg.det(widened(x.array)), flops=flops)
+    return derive(
+        "determinant", Kind.OTHER, (x,), x.shape[:-2], x.dtype, lambda: np.linalg.det(widened(x.array)), flops=flops
+    )
 
 
 def _check_square(x: Value) -> None:

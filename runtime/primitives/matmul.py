@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from runtime.errors import ShapeError
 from runtime.primitives import move, panels
-from runtime.primitives.core import Box, derive, widened
+from runtime.primitives.core import Box, Kind, derive, widened
 from runtime.primitives.elementwise import broadcast_reads, broadcast_shapes
 from runtime.value import Array, DType, Value, is_float, show_shape
 
@@ -45,7 +45,9 @@ def matmul(
         ]
 
     result = a.dtype if dtype is None else np.dtype(dtype)
-    return derive("matmul", (a, b), shape, result, kernel, flops=2 * depth * math.prod(shape), reads=reads)
+    return derive(
+        "matmul", Kind.PRODUCT, (a, b), shape, result, kernel, flops=2 * depth * math.prod(shape), reads=reads
+    )
 
 
 def accumulator(a: Value, b: Value, depth: int) -> DType:
@@ -75,7 +77,9 @@ def einsum(equation: str, *operands: Value) -> Value:
         return np.asarray(np.einsum(f"{','.join(terms)}->{output}", *arrays, optimize=len(operands) > 1))
 
     shape = tuple(sizes[letter] for letter in output)
-    return derive("einsum", operands, shape, operands[0].dtype, kernel, flops=2 * math.prod(sizes.values()))
+    return derive(
+        "einsum", Kind.PRODUCT, operands, shape, operands[0].dtype, kernel, flops=2 * math.prod(sizes.values())
+    )
 
 
 def _explicit(equation: str, operands: tuple[Value, ...]) -> tuple[list[str], str]:

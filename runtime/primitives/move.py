@@ -9,7 +9,7 @@ import numpy as np
 
 from runtime.errors import ShapeError
 from runtime.limits import MAX_PIECES
-from runtime.primitives.core import Box, Copy, axis_of, checked_size, derive, replaced
+from runtime.primitives.core import Box, Copy, Kind, axis_of, checked_size, derive, replaced
 from runtime.primitives.elementwise import broadcast_reads, broadcast_shapes
 from runtime.value import Array, Shape, Value, show_shape
 
@@ -37,7 +37,9 @@ def reshape(x: Value, target: Sequence[int]) -> Value:
     def copies() -> list[Copy]:
         return [Copy(0, (x.size,), 0, (1,), 0, (1,))]
 
-    return derive("reshape", (x,), shape, x.dtype, lambda: x.array.reshape(shape), reads=reads, copies=copies)
+    return derive(
+        "reshape", Kind.MOVE, (x,), shape, x.dtype, lambda: x.array.reshape(shape), reads=reads, copies=copies
+    )
 
 
 def squeeze(x: Value, axes: Sequence[int] | None = None) -> Value:
@@ -74,7 +76,9 @@ def transpose(x: Value, order: Sequence[int]) -> Value:
     def copies() -> list[Copy]:
         return [Copy(0, shape, 0, tuple(strides_of(x.shape)[axis] for axis in axes), 0, strides_of(shape))]
 
-    return derive("transpose", (x,), shape, x.dtype, lambda: x.array.transpose(axes), reads=reads, copies=copies)
+    return derive(
+        "transpose", Kind.MOVE, (x,), shape, x.dtype, lambda: x.array.transpose(axes), reads=reads, copies=copies
+    )
 
 
 def move_axis(x: Value, source: int, destination: int) -> Value:
@@ -108,7 +112,7 @@ def take_slices(x: Value, slices: Sequence[slice]) -> Value:
         offset = sum(span.start * stride for span, stride in pairs)
         return [Copy(0, shape, offset, tuple(span.step * stride for span, stride in pairs), 0, strides_of(shape))]
 
-    return derive("slice", (x,), shape, x.dtype, lambda: x.array[cuts], reads=reads, copies=copies)
+    return derive("slice", Kind.MOVE, (x,), shape, x.dtype, lambda: x.array[cuts], reads=reads, copies=copies)
 
 
 def slice_axis(x: Value, axis: int, start: int | None, stop: int | None, step: int | None = None) -> Value:
@@ -179,7 +183,7 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
     def kernel() -> Array:
         return np.concatenate([part.array for part in parts], axis)
 
-    return derive("concat", parts, shape, first.dtype, kernel, reads=reads, copies=copies)
+    return derive("concat", Kind.MOVE, parts, shape, first.dtype, kernel, reads=reads, copies=copies)
 
 
 def stack(parts: Sequence[Value], axis: int) -> Value:
@@ -200,7 +204,7 @@ def broadcast_to(x: Value, target: Sequence[int]) -> Value:
     def kernel() -> Array:
         return np.broadcast_to(x.array, shape)
 
-    return derive("broadcast", (x,), shape, x.dtype, kernel, reads=reads, copies=copies)
+    return derive("broadcast", Kind.MOVE, (x,), shape, x.dtype, kernel, reads=reads, copies=copies)
 
 
 def tile(x: Value, repeats: Sequence[int]) -> Value:
@@ -246,7 +250,7 @@ def pad(x: Value, widths: Sequence[tuple[int, int]], mode: PadMode = "constant",
         offset = sum(span.start * stride for span, stride in zip(inside, strides_of(shape), strict=True))
         return [Copy(0, x.shape, 0, strides_of(x.shape), offset, strides_of(shape))]
 
-    return derive("pad", (x,), shape, x.dtype, kernel, reads=reads, copies=copies, fill=fill)
+    return derive("pad", Kind.MOVE, (x,), shape, x.dtype, kernel, reads=reads, copies=copies, fill=fill)
 
 
 def _extend(x: Value, axis: int, before: int, after: int, mode: PadMode) -> Value:
@@ -278,4 +282,6 @@ def _extend(x: Value, axis: int, before: int, after: int, mode: PadMode) -> Valu
             for start, stop in zip(starts, [*starts[1:], len(order)], strict=True)
         ]
 
-    return derive("pad", (x,), shape, x.dtype, lambda: x.array.take(sources(), axis), reads=reads, copies=copies)
+    return derive(
+        "pad", Kind.MOVE, (x,), shape, x.dtype, lambda: x.array.take(sources(), axis), reads=reads, copies=copies
+    )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from runtime.primitives import move
-from runtime.primitives.core import Box, axis_of, derive, widened
+from runtime.primitives.core import Box, Kind, axis_of, derive, widened
 from runtime.primitives.elementwise import add, div, mul, sub, unary
 from runtime.primitives.reduce import along
 from runtime.value import Array, Value
@@ -26,7 +26,9 @@ def softmax(x: Value, axis: int, *, log: bool = False) -> Value:
         shifted /= shifted.sum(axis, keepdims=True)
         return np.asarray(shifted)
 
-    return derive("softmax", (x,), x.shape, x.dtype, kernel, flops=4 * x.size, reads=along(x.shape, (axis,)))
+    return derive(
+        "softmax", Kind.REDUCE, (x,), x.shape, x.dtype, kernel, flops=4 * x.size, reads=along(x.shape, (axis,))
+    )
 
 
 def standardize(x: Value, axes: Sequence[int], epsilon: float, *, centre: bool = True) -> Value:
@@ -41,7 +43,9 @@ def standardize(x: Value, axes: Sequence[int], epsilon: float, *, centre: bool =
         result = np.asarray(np.square(source))
         return np.divide(source, np.sqrt(result.sum(over, keepdims=True) / count + epsilon), out=result)
 
-    return derive("standardize", (x,), x.shape, x.dtype, kernel, flops=5 * x.size, reads=along(x.shape, over))
+    return derive(
+        "standardize", Kind.REDUCE, (x,), x.shape, x.dtype, kernel, flops=5 * x.size, reads=along(x.shape, over)
+    )
 
 
 def affine(x: Value, scale: Value | None, bias: Value | None, axis: int | None = None) -> Value:
@@ -77,4 +81,6 @@ def local_response(x: Value, axis: int, reach: tuple[int, int], bias: float, alp
         span = range(max(box[axis].start - before, 0), min(box[axis].stop + after, length))
         return [(*box[:axis], span, *box[axis + 1 :])]
 
-    return derive("local_response", (x,), x.shape, x.dtype, kernel, flops=(before + after + 4) * x.size, reads=reads)
+    return derive(
+        "local_response", Kind.REDUCE, (x,), x.shape, x.dtype, kernel, flops=(before + after + 4) * x.size, reads=reads
+    )

@@ -6,7 +6,7 @@ import numpy as np
 
 from runtime.errors import ShapeError
 from runtime.primitives import move
-from runtime.primitives.core import Box, Copy, derive
+from runtime.primitives.core import Box, Copy, Kind, derive
 from runtime.primitives.window import Window
 from runtime.value import Array, Shape, Value, show_shape
 
@@ -28,7 +28,7 @@ def unfold(x: Value, window: Window, fill: float = 0) -> Value:
     def copies() -> list[Copy]:
         return [Copy(0, shape, 0, strides(*move.strides_of(padded.shape)), 0, move.strides_of(shape))]
 
-    return derive("unfold", (padded,), shape, x.dtype, kernel, reads=reads, copies=copies)
+    return derive("unfold", Kind.MOVE, (padded,), shape, x.dtype, kernel, reads=reads, copies=copies)
 
 
 def fold(patches: Value, window: Window, sizes: Shape) -> Value:
@@ -44,5 +44,5 @@ def fold(patches: Value, window: Window, sizes: Shape) -> Value:
             canvas[:, *window.tap(place, output)] += patches.array[:, :, *place]
         return canvas
 
-    padded = derive("fold", (patches,), shape, patches.dtype, kernel, flops=patches.size)
+    padded = derive("fold", Kind.REDUCE, (patches,), shape, patches.dtype, kernel, flops=patches.size)
     return move.pad(padded, [(0, 0), (0, 0), *((-before, -after) for before, after in margins)])

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from runtime.primitives.core import Box, checked_size, derive, widened
+from runtime.primitives.core import Box, Kind, checked_size, derive, widened
 from runtime.primitives.window import Window, channels_first, channels_last
 from runtime.value import Array, DType, Shape, Value, is_float
 
@@ -77,7 +77,9 @@ def _pool(
 
     shape = (*x.shape[:2], *output)
     flops = math.prod(shape) * math.prod(window.kernel)
-    return derive(name, (x,), shape, x.dtype if dtype is None else dtype, compute, flops=flops, reads=reads)
+    return derive(
+        name, Kind.REDUCE, (x,), shape, x.dtype if dtype is None else dtype, compute, flops=flops, reads=reads
+    )
 
 
 def _fold(combine: np.ufunc, array: Array, window: Window, output: Shape, fill: float) -> Array:

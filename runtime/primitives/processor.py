@@ -37,7 +37,10 @@ def processor() -> Processor:
 
 @cache
 def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system at once, and touching fresh pages costs more than most ops do."""
+    """glibc hands large blocks back to the system at once, and touching fresh pages costs more than most ops do.
+
+    This changes the allocator of the whole process, so only the command line calls it, and never the library.
+    """
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
         mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from runtime.primitives import special
-from runtime.primitives.elementwise import pointwise
+from runtime.primitives.elementwise import conversion
 from runtime.value import Array, Quantization, Value
 
 _FLOAT = np.dtype(np.float32)
@@ -15,14 +15,14 @@ def dequantize(x: Value) -> Value:
     quant = x.quant
     if quant is None:
         return x
-    return pointwise("dequantize", (x,), _FLOAT, quant.real)
+    return conversion("dequantize", (x,), _FLOAT, quant.real)
 
 
 def quantize(x: Value, quant: Quantization, dtype: DTypeLike) -> Value:
     def kernel(array: Array) -> Array:
         return _steps(array, quant)
 
-    return pointwise("quantize", (x,), np.dtype(dtype), kernel).with_quant(quant)
+    return conversion("quantize", (x,), np.dtype(dtype), kernel).with_quant(quant)
 
 
 def snap(x: Value, quant: Quantization) -> Value:
@@ -32,7 +32,7 @@ def snap(x: Value, quant: Quantization) -> Value:
         scale, zero_point = quant.aligned(array.ndim)
         return np.asarray((_steps(array, quant) - zero_point) * scale)
 
-    return pointwise("snap", (x,), x.dtype, kernel).with_quant(quant)
+    return conversion("snap", (x,), x.dtype, kernel).with_quant(quant)
 
 
 def centred(x: Value) -> Value:
@@ -41,7 +41,7 @@ def centred(x: Value) -> Value:
         return x
     zero_point = x.quant.aligned(x.rank)[1]
     dtype = np.dtype(np.int16 if x.dtype.itemsize == 1 else np.int32)
-    return pointwise("centre", (x,), dtype, lambda array: np.subtract(array, zero_point.astype(dtype), dtype=dtype))
+    return conversion("centre", (x,), dtype, lambda array: np.subtract(array, zero_point.astype(dtype), dtype=dtype))
 
 
 def _steps(array: Array, quant: Quantization) -> Array:

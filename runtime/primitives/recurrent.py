@@ -11,7 +11,7 @@ import numpy as np
 
 from runtime.errors import ShapeError
 from runtime.primitives import move, special
-from runtime.primitives.core import derive, widened
+from runtime.primitives.core import Kind, derive, widened
 from runtime.value import Array, Value, show_shape
 
 Activation = Callable[[Array], Array]
@@ -122,6 +122,6 @@ def _scan(
     operands = [part for part in parts if part is not None]
     flops = 2 * steps * batch * gates * width * (features + width)
     # A primitive has one result, so the last states ride behind the outputs.
-    rows = derive(name, operands, (steps + len(initial), batch, width), x.dtype, kernel, flops=flops)
+    rows = derive(name, Kind.RECURRENT, operands, (steps + len(initial), batch, width), x.dtype, kernel, flops=flops)
     outputs, last = move.split(rows, 0, (steps, len(initial)))
     return [outputs, *move.unstack(last, 0)]

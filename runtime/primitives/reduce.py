@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from runtime.errors import Unsupported
-from runtime.primitives.core import Box, Reads, axis_of, derive, replaced, widened
+from runtime.primitives.core import Box, Kind, Reads, axis_of, derive, replaced, widened
 from runtime.value import Array, Shape, Value, is_float
 
 
@@ -52,7 +52,7 @@ def reduce(name: str, x: Value, axes: Sequence[int] | None = None, *, keep: bool
     def kernel() -> Array:
         return np.reshape(REDUCTIONS[name](widened(x.array), axis=over, keepdims=True), shape)
 
-    return derive(f"reduce_{name}", (x,), shape, x.dtype, kernel, flops=x.size, reads=reads)
+    return derive(f"reduce_{name}", Kind.REDUCE, (x,), shape, x.dtype, kernel, flops=x.size, reads=reads)
 
 
 def arg_extreme(
@@ -68,7 +68,7 @@ def arg_extreme(
             return x.shape[axis] - 1 - find(np.flip(x.array, axis), axis, keepdims=keep)
         return find(x.array, axis, keepdims=keep)
 
-    return derive("arg_extreme", (x,), shape, np.dtype(dtype), kernel, flops=x.size, reads=reads)
+    return derive("arg_extreme", Kind.CHOOSE, (x,), shape, np.dtype(dtype), kernel, flops=x.size, reads=reads)
 
 
 def cumulative(x: Value, axis: int, *, product: bool = False, exclusive: bool = False, reverse: bool = False) -> Value:
@@ -82,7 +82,9 @@ def cumulative(x: Value, axis: int, *, product: bool = False, exclusive: bool = 
         totals = (np.cumprod if product else np.cumsum)(source, axis)
         return np.flip(totals, axis) if reverse else totals
 
-    return derive("cumulative", (x,), x.shape, x.dtype, kernel, flops=x.size, reads=along(x.shape, (axis,)))
+    return derive(
+        "cumulative", Kind.REDUCE, (x,), x.shape, x.dtype, kernel, flops=x.size, reads=along(x.shape, (axis,))
+    )
 
 
 def log_cumulative(x: Value, axis: int) -> Value:
@@ -92,7 +94,9 @@ def log_cumulative(x: Value, axis: int) -> Value:
     def kernel() -> Array:
         return np.logaddexp.accumulate(widened(x.array), axis)
 
-    return derive("cumulative", (x,), x.shape, x.dtype, kernel, flops=4 * x.size, reads=along(x.shape, (axis,)))
+    return derive(
+        "cumulative", Kind.REDUCE, (x,), x.shape, x.dtype, kernel, flops=4 * x.size, reads=along(x.shape, (axis,))
+    )
 
 
 def along(shape: Shape, axes: Sequence[int]) -> Reads:

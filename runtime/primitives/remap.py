@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.primitives.core import derive, widened
+from runtime.primitives.core import Kind, derive, widened
 from runtime.primitives.elementwise import broadcast_shapes
 from runtime.value import Array, Value, show_shape
 
@@ -39,7 +39,7 @@ def remap(
 
     shape = (count, x.shape[1], *places)
     operands = (x, rows, columns) if images is None else (x, rows, columns, images)
-    return derive("remap", operands, shape, x.dtype, kernel, flops=8 * math.prod(shape))
+    return derive("remap", Kind.RESIZE, operands, shape, x.dtype, kernel, flops=8 * math.prod(shape))
 
 
 def _taps(places: Array, size: int, border: Border) -> list[tuple[Array, Array]]:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from runtime.errors import ShapeError, Unsupported
-from runtime.primitives.core import Box, axis_of, derive, replaced, widened
+from runtime.primitives.core import Box, Kind, axis_of, derive, replaced, widened
 from runtime.value import Array, Value, is_float, show_shape
 
 Mode = Literal["nearest", "linear", "cubic"]
@@ -99,7 +99,7 @@ def resize(
         return [tuple(spans)]
 
     flops = 0 if mode == "nearest" else int(np.prod(shape)) * len(axes) * (4 if mode == "linear" else 8)
-    return derive("resize", (x,), shape, x.dtype, kernel, flops=flops, reads=reads)
+    return derive("resize", Kind.RESIZE, (x,), shape, x.dtype, kernel, flops=flops, reads=reads)
 
 
 def cubic_weights(distances: Array, a: float) -> Array:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from runtime.primitives import resize, special
-from runtime.primitives.core import checked_size, derive, recording, widened
+from runtime.primitives.core import Kind, checked_size, derive, recording, widened
 from runtime.primitives.sample import taps
 from runtime.value import Array, Shape, Value
 
@@ -50,7 +50,7 @@ def roi_align(
         return np.reshape([one(source[i], box) for i, box in zip(images.ints(), boxes.array, strict=True)], shape)
 
     shape = (boxes.shape[0], x.shape[1], *size)
-    return derive("roi_align", (x, boxes, images), shape, x.dtype, kernel, flops=8 * math.prod(shape))
+    return derive("roi_align", Kind.RESIZE, (x, boxes, images), shape, x.dtype, kernel, flops=8 * math.prod(shape))
 
 
 def crop_and_resize(x: Value, boxes: Value, images: Value, size: Shape, mode: resize.Mode, outside: float) -> Value:
@@ -71,7 +71,7 @@ def crop_and_resize(x: Value, boxes: Value, images: Value, size: Shape, mode: re
         with recording():  # the resizes are no part of the op's account
             return np.reshape(list(map(one, boxes.array.tolist(), images.ints())), shape)
 
-    return derive("crop_and_resize", (x, boxes, images), shape, np.dtype(np.float32), kernel)
+    return derive("crop_and_resize", Kind.RESIZE, (x, boxes, images), shape, np.dtype(np.float32), kernel)
 
 
 def pool_bins(x: Value, boxes: Value, images: Value, size: Shape, *, average: bool = False) -> Value:
@@ -95,7 +95,7 @@ def pool_bins(x: Value, boxes: Value, images: Value, size: Shape, *, average: bo
         source, corners = widened(x.array), special.round_away(widened(boxes.array))
         return np.reshape([one(source[i], box) for i, box in zip(images.ints(), corners, strict=True)], shape)
 
-    return derive("pool_bins", (x, boxes, images), shape, x.dtype, kernel, flops=math.prod(shape))
+    return derive("pool_bins", Kind.RESIZE, (x, boxes, images), shape, x.dtype, kernel, flops=math.prod(shape))
 
 
 def _spans(first: float, last: float, bins: int, length: int) -> Array:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.primitives.core import derive, widened
+from runtime.primitives.core import Kind, derive, widened
 from runtime.primitives.resize import Mode, cubic_weights
 from runtime.value import Array, Value, show_shape
 
@@ -29,7 +29,7 @@ def grid_sample(x: Value, grid: Value, mode: Mode, border: Border, *, align_corn
         return np.moveaxis(_weighted(np.moveaxis(widened(x.array), 1, -1), (images,), lines), -1, 1)
 
     shape = (*x.shape[:2], *grid.shape[1:-1])
-    return derive("grid_sample", (x, grid), shape, x.dtype, kernel, flops=8 * math.prod(shape))
+    return derive("grid_sample", Kind.RESIZE, (x, grid), shape, x.dtype, kernel, flops=8 * math.prod(shape))
 
 
 def taps(places: Array, size: int, mode: Mode, border: Border, margin: float) -> list[tuple[Array, Array]]:

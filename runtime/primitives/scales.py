@@ -7,7 +7,7 @@ import numpy as np
 from runtime.errors import ShapeError
 from runtime.primitives import index, move
 from runtime.primitives.core import axis_of, replaced
-from runtime.primitives.elementwise import cast, div, pointwise
+from runtime.primitives.elementwise import cast, conversion, div, pointwise
 from runtime.primitives.normalize import per_channel
 from runtime.primitives.positions import positions
 from runtime.value import Array, DType, Value, is_float, show_shape
@@ -29,11 +29,11 @@ def centred(x: Value, zero_point: Value | None, axis: int, block: int = 0) -> Va
     if zero_point is None:
         return cast(x, dtype)
     offset = zero_point if zero_point.rank > 1 and not block else aligned(zero_point, x, axis, block)
-    return pointwise("centre", (x, offset), dtype, lambda a, b: a.astype(dtype) - b.astype(dtype))
+    return conversion("centre", (x, offset), dtype, lambda a, b: a.astype(dtype) - b.astype(dtype))
 
 
 def times_scale(steps: Value, scale: Value, dtype: DType) -> Value:
-    return pointwise("dequantize", (steps, scale), dtype, lambda q, s: q.astype(np.float32) * s)
+    return conversion("dequantize", (steps, scale), dtype, lambda q, s: q.astype(np.float32) * s)
 
 
 def to_codes(steps: Value, zero_point: Value, dtype: DType, low: float, high: float) -> Value:
@@ -42,7 +42,7 @@ def to_codes(steps: Value, zero_point: Value, dtype: DType, low: float, high: fl
     def kernel(array: Array, offset: Array) -> Array:
         return np.clip(np.rint(array) + offset.astype(np.float32), low, high)
 
-    return pointwise("quantize", (steps, zero_point), dtype, kernel)
+    return conversion("quantize", (steps, zero_point), dtype, kernel)
 
 
 def power_of_two(x: Value, rounding: Callable[[Array], Array]) -> Value:

@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from runtime.errors import ShapeError
 from runtime.primitives import move
-from runtime.primitives.core import axis_of, derive, discover, replaced, widened
+from runtime.primitives.core import Kind, axis_of, derive, discover, replaced, widened
 from runtime.primitives.index import gather_elements
 from runtime.primitives.reduce import along
 from runtime.value import Array, Value, show_shape
@@ -27,7 +27,9 @@ def top_k(x: Value, k: int, axis: int, dtype: DTypeLike, *, largest: bool = True
         return order.take(np.arange(k), axis)
 
     shape = replaced(x.shape, axis, k)
-    positions = derive("top_k", (x,), shape, np.dtype(dtype), kernel, flops=x.size, reads=along(x.shape, (axis,)))
+    positions = derive(
+        "top_k", Kind.CHOOSE, (x,), shape, np.dtype(dtype), kernel, flops=x.size, reads=along(x.shape, (axis,))
+    )
     return gather_elements(x, positions, axis), positions
 
 
@@ -42,11 +44,11 @@ def unique(x: Value, axis: int, dtype: DTypeLike, *, in_order: bool = True) -> t
         order = np.arange(len(first)) if in_order else np.argsort(first)
         return np.concatenate([first[order], np.argsort(order)[inverse.ravel()], counts[order]]).astype(dtype)
 
-    joined, length = discover("unique", (x,), kernel), x.shape[axis]
+    joined, length = discover("unique", Kind.CHOOSE, (x,), kernel), x.shape[axis]
     first, inverse, counts = move.split(joined, 0, ((joined.size - length) // 2, length, -1))
     return first, inverse, counts
 
 
 def without(x: Value, removed: Value) -> Value:
     """The elements of x that are not among `removed`, in their order."""
-    return discover("set_difference", (x, removed), lambda: x.array[~np.isin(x.array, removed.array)])
+    return discover("set_difference", Kind.CHOOSE, (x, removed), lambda: x.array[~np.isin(x.array, removed.array)])

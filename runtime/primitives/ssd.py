@@ -7,7 +7,7 @@ import numpy as np
 from runtime.errors import ShapeError
 from runtime.primitives import index, move
 from runtime.primitives.boxes import best_by_class, count_found, suppress_by_class
-from runtime.primitives.core import derive, discover
+from runtime.primitives.core import Kind, derive, discover
 from runtime.primitives.elementwise import add, binary, cast, div, mul, select, sub, unary
 from runtime.primitives.normalize import per_channel
 from runtime.primitives.sort import top_k
@@ -93,7 +93,7 @@ def prior_boxes(
         corners = _corners(centres, np.array(sizes))
         return np.reshape([corners.clip(0, 1) if clip else corners, np.broadcast_to(variances, corners.shape)], shape)
 
-    return derive("prior_box", (), shape, np.dtype(np.float32), kernel)
+    return derive("prior_box", Kind.CREATE, (), shape, np.dtype(np.float32), kernel)
 
 
 def detections(
@@ -115,7 +115,7 @@ def detections(
         rows, labels = np.divmod(places, objects.shape[1])
         return np.column_stack([labels + 1, objects[rows, labels], boxes[rows]]).astype(np.float32)
 
-    return discover("detection_output", (priors, *offsets, scores), kernel)
+    return discover("detection_output", Kind.CHOOSE, (priors, *offsets, scores), kernel)
 
 
 def _corners(centres: Array, sizes: Array) -> Array:

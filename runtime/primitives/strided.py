@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.primitives.core import Copy, checked_size, derive
+from runtime.primitives.core import Copy, Kind, checked_size, derive
 from runtime.value import Array, DType, Shape, Value
 
 
@@ -40,4 +40,4 @@ def raster(operands: Sequence[Value], copies: Sequence[Copy], shape: Shape, dtyp
             block(result.reshape(-1), copy.dst_offset, source.shape, copy.dst_strides)[...] = source
         return result
 
-    return derive("raster", operands, shape, dtype, kernel, copies=(lambda: copies) if operands else None)
+    return derive("raster", Kind.MOVE, operands, shape, dtype, kernel, copies=(lambda: copies) if operands else None)

@@ -10,7 +10,7 @@ import numpy as np
 from runtime.errors import Unsupported
 from runtime.limits import MAX_ITERATIONS
 from runtime.primitives import strided
-from runtime.primitives.core import checked_size, derive, recording
+from runtime.primitives.core import Kind, checked_size, derive, recording
 from runtime.value import Array, Shape, Value
 
 Memory: TypeAlias = Mapping[int, Array]
@@ -52,7 +52,13 @@ def results(loop: Loop, numbers: Sequence[int], flops: int) -> list[Value]:
     def result(number: int, flops: int) -> Value:
         like = loop.zeroed[number]
         return derive(
-            "loop", operands, like.shape, like.dtype, lambda: memory()[number].reshape(like.shape), flops=flops
+            "loop",
+            Kind.OTHER,
+            operands,
+            like.shape,
+            like.dtype,
+            lambda: memory()[number].reshape(like.shape),
+            flops=flops,
         )
 
     return [result(number, 0 if place else flops) for place, number in enumerate(numbers)]

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from runtime.primitives.core import derive
+from runtime.primitives.core import Kind, derive
 from runtime.primitives.elementwise import pointwise
 from runtime.primitives.fixed_point import rounding_twice
 from runtime.primitives.reduce import along
@@ -46,7 +46,7 @@ def softmax(x: Value, scale: float) -> Value:
         return (powers * inverses + (1 << bits - 2) >> bits - 1).clip(0, HIGH)
 
     reads = along(x.shape, (x.rank - 1,))
-    return derive("softmax", (x,), x.shape, _INT16, kernel, flops=4 * x.size, reads=reads)
+    return derive("softmax", Kind.REDUCE, (x,), x.shape, _INT16, kernel, flops=4 * x.size, reads=reads)
 
 
 def logistic(x: Value, scale: float, *, tanh: bool = False) -> Value:

@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from inspector.compare.diff import compare
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.execute import run
 from tests.inspector.compare.mutations import nameless

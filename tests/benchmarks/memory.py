@@ -6,7 +6,7 @@ import numpy as np
 
 from inspector.debugger.core import DEFAULT_MEMORY, Debugger
 from inspector.debugger.views.listing import Listing
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.execute import run
 from tests.benchmarks.measure import Figure, peak_bytes

@@ -8,7 +8,7 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-from runtime.load import FORMATS
+from runtime.formats.registry import FORMATS
 
 HARVEST = Path(os.environ.get("FUZZ_FOLDER", ".fuzz")).absolute() / "harvest"
 LARGEST = 16 << 10  # bytes

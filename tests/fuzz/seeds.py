@@ -10,10 +10,11 @@ import numpy as np
 from inspector.debugger.commands import COMMANDS, TOPICS
 from inspector.debugger.expressions import quoted
 from inspector.debugger.functions import FUNCTIONS
-from inspector.files.export import export
+from inspector.export.kinds import export
 from runtime.errors import OpscopeError
 from runtime.execute import run
-from runtime.load import FORMATS, load
+from runtime.formats.registry import FORMATS
+from runtime.load import load
 from tests.fuzz.harvest import HARVEST
 from tests.fuzz.targets import ROOT, SUBJECTS, packed, subject
 

@@ -14,10 +14,11 @@ from inspector.compare.diff import compare
 from inspector.debugger.commands import COMMANDS, Quit, execute
 from inspector.debugger.core import Debugger
 from inspector.debugger.views.listing import Listing
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.errors import OpscopeError
-from runtime.load import FORMATS, load
+from runtime.formats.registry import FORMATS
+from runtime.load import load
 
 ROOT = Path(__file__).parents[2]
 SEPARATOR = b"\n--8<--\n"  # between the files of a packed folder

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from inspector.files.export import KINDS
+from inspector.export.kinds import KINDS
 from samples.make.ms import writer
 from tests.hard_input import hostile as h
 from tests.hard_input.hostile import VAST, X

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.errors import RunError
 from runtime.execute import run
@@ -35,7 +35,7 @@ def test_each_runs_on_its_own_input(sample):
     job = Job.open(sample.path)
     values = run(job.model, job.feed.values)
     assert all(np.isfinite(values[index].array).all() for index in job.model.outputs)
-    assert not any("random" in origin for origin in job.feed.origins.values())
+    assert not any(origin.is_generated for origin in job.feed.origins.values())
 
 
 def test_the_classifier_is_trained_and_agrees_with_mnn():

@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from runtime.layout import channels_first, packed
+from runtime.text import fitted
 from runtime.value import Layout, Value
 from widgets import heat
 from widgets.ink import PLAIN, ink, strip_of
 from widgets.lanes import MAX_LANES, Stop, draw_lanes
 from widgets.lens import Lens
 from widgets.memory_map import MemoryMap
-from widgets.text import fitted
 
 
 def test_a_residual_block_forks_and_joins():

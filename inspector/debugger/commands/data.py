@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from inspector.analysis.locked import origin_report
+from inspector.analysis.fixed_shapes import origin_report
 from inspector.analysis.trace import trace_report
 from inspector.debugger.assignment import assigned
 from inspector.debugger.commands.table import COMMANDS
@@ -16,9 +16,9 @@ from inspector.debugger.edits import scope_of
 from inspector.debugger.expressions import Expression, quoted, unquoted
 from inspector.debugger.views.position import frames_report, position_text
 from inspector.debugger.views.values import evaluated, value_line
-from inspector.files.export import KINDS, export, matching
-from inspector.files.reading import typed_path
+from inspector.export.kinds import KINDS, export, matching
 from inspector.report import Report
+from inspector.tensor_files.reading import typed_path
 from runtime.errors import ShapeError, UsageError
 from runtime.value import Value, is_float, show_shape
 from widgets.sample import has_statistics

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from inspector.analysis.locked import locked_report
+from inspector.analysis.fixed_shapes import locked_report
 from inspector.analysis.memory import memory_report
 from inspector.analysis.moves import moves_report
 from inspector.analysis.plan import plan_report, raster_report
@@ -15,7 +15,7 @@ from inspector.debugger.expressions import quoted, unquoted
 from inspector.debugger.views.op import op_card, op_report
 from inspector.debugger.views.tensors import tensors_report
 from inspector.debugger.views.values import layout_report, titled, value_report
-from inspector.files.export import matching
+from inspector.export.kinds import matching
 from inspector.report import Report, Row, Table
 from runtime.errors import UsageError
 from runtime.model import Op
@@ -115,7 +115,7 @@ def locked(debugger: Debugger, _: str) -> Report:
 @TOPICS.add("precision")
 def precision(debugger: Debugger, _: str) -> Report:
     """With --precision, the ops that must stay in float32."""
-    from inspector.check.rescue import rescue_report
+    from inspector.check.mixed_precision import rescue_report
 
     if debugger.job.precision is None:
         raise UsageError("Open the model with --precision fp16 or --precision bf16 first.")

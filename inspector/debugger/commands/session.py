@@ -7,12 +7,12 @@ from inspector.debugger.commands.table import COMMANDS, TOPICS, Quit, number
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import unquoted
 from inspector.debugger.views.listing import Fold, Listing
-from inspector.files.reading import typed_path
 from inspector.report import Block, Report, Row, Table
+from inspector.tensor_files.reading import typed_path
 from runtime.errors import FileError, UsageError
+from runtime.text import Line
 from samples import located
 from widgets.target import Target
-from widgets.text import Line
 
 PACKS = (4, 8, 16)
 MAX_THREADS = 256

@@ -8,7 +8,7 @@ from inspector.debugger.expressions import Expression
 from inspector.debugger.views.position import displays_report
 from inspector.report import Report, Row, Table
 from runtime.errors import UsageError
-from widgets.text import plural
+from runtime.text import plural
 
 _CONDITIONAL = re.compile(r"(`[^`]*`|.*?)(?:(?:^|\s+)if\s+(.*))?", re.DOTALL)
 

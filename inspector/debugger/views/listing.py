@@ -10,11 +10,11 @@ from inspector.debugger.views.tensors import tensor_facts
 from inspector.report import Report, Row, Table
 from runtime.graph.constants import constant_tensors
 from runtime.model import Graph, Op
+from runtime.text import cells
 from runtime.value import show_shape
 from widgets.lanes import Stop, draw_lanes
 from widgets.rows import GraphRow, Role, Widths
 from widgets.target import Target
-from widgets.text import cells
 
 
 class Fold(IntEnum):

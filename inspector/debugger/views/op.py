@@ -9,10 +9,10 @@ from inspector.debugger.core import Debugger
 from inspector.debugger.views.tensors import tensor_facts
 from inspector.report import Block, Report, Row, Table
 from runtime.model import Model, Op
+from runtime.text import Line, show_bytes, show_number
 from widgets.op_card import Neighbour, OpCard, Slot
 from widgets.sample import Sample, bars
 from widgets.target import Target
-from widgets.text import Line, show_bytes, show_number
 
 MAX_LISTED = 24  # of slots, neighbours, or the items of one attribute
 
@@ -41,7 +41,7 @@ def op_card(debugger: Debugger, target: Target, sample_of: Callable[[int], Sampl
         tensors = () if target.tensor is None else (target.tensor,)
         slots = tuple(slot("out", tensor) for tensor in tensors)
         origins = (debugger.job.feed.origins.get(tensor) for tensor in tensors)
-        attributes = tuple(("from", origin) for origin in origins if origin)
+        attributes = tuple(("from", origin.text) for origin in origins if origin)
         return OpCard(None, "no op", "", attributes, (), _consumers(model, tensors), slots)
     op = model.ops[target.op]
     pairs = slots_of(op)

@@ -2,11 +2,11 @@
 
 from inspector.debugger.core import Debugger, Stop
 from inspector.debugger.expressions import quoted
-from inspector.debugger.turns import frame_name
+from inspector.debugger.iterations import frame_name
 from inspector.debugger.views.values import evaluated, titled, value_line
 from inspector.report import Block, Report, Row, Table
 from runtime.errors import OpscopeError, ShapeError
-from widgets.text import Line
+from runtime.text import Line
 
 MAX_OUTPUTS_SHOWN = 8
 

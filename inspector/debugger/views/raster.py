@@ -8,21 +8,21 @@ import numpy as np
 from inspector.analysis.plan import raster_report
 from inspector.analysis.plan_words import form, route
 from inspector.debugger.core import Debugger
-from inspector.debugger.outlook import Outlook
+from inspector.debugger.static_analysis import StaticAnalysis
 from runtime.plan.plan import PlannedTensor, Raster
 from runtime.plan.region import Region
 from runtime.plan.replay import destinations, replay, sources
+from runtime.text import Line
 from runtime.value import Array
 from widgets.raster_page import SHADES, Coverage, RasterCard
 from widgets.sample import has_statistics
-from widgets.text import Line
 
 MAX_DRAWN = 1 << 23  # elements
 MAX_DRAWN_REGIONS = 10_000
 MAX_DRAWN_SOURCES = 3
 
 
-def raster_card(debugger: Debugger, outlook: Outlook, position: int) -> RasterCard:
+def raster_card(debugger: Debugger, outlook: StaticAnalysis, position: int) -> RasterCard:
     plan = outlook.plan
     command = plan.commands[position]
     assert command.raster is not None

@@ -5,13 +5,13 @@ from dataclasses import asdict
 
 from inspector.analysis.summary import plain_usage
 from inspector.debugger.core import Debugger
-from inspector.debugger.outlook import Outlook
+from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.report import Report, Row, Table
 from runtime.model import Usage
 from runtime.plan.plan import PlannedTensor
+from runtime.text import show_bytes
 from runtime.value import Opaque, TensorList, Value, show_shape
 from widgets.rows import Life, TensorFacts
-from widgets.text import show_bytes
 
 
 def tensor_facts(debugger: Debugger, index: int) -> TensorFacts:
@@ -47,7 +47,7 @@ def shape_text(value: Value | None) -> str:
     return show_shape(value.shape if value else None)
 
 
-def _count(debugger: Debugger, outlook: Outlook, planned: PlannedTensor, life: Life) -> tuple[Life, str]:
+def _count(debugger: Debugger, outlook: StaticAnalysis, planned: PlannedTensor, life: Life) -> tuple[Life, str]:
     index, model = planned.index, debugger.model
     if not planned.materialised:
         return "virtual" if life == "live" else life, "virtual"

@@ -9,15 +9,15 @@ import numpy as np
 
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression
-from inspector.debugger.turns import turn_name, turn_written
+from inspector.debugger.iterations import turn_name, turn_written
 from inspector.debugger.views.tensors import shape_text
 from inspector.report import Block, Report, Row, Table
 from runtime.layout import padded_size
 from runtime.stats import stats
+from runtime.text import Line, show_number
 from runtime.value import Array, Layout, Opaque, Value, is_float, show_shape
 from widgets.memory_map import MemoryMap
 from widgets.sample import Sample, bars, has_statistics
-from widgets.text import Line, show_number
 
 MAX_PRINTED = 1000  # elements; beyond that, only the edges
 MAX_IN_JSON = 1 << 20

@@ -76,6 +76,7 @@ def _op(index: int, operator: Operator, first: int, layouts: dict[int, Layout]) 
         declares=declares,
         variant=operator.attrs.get("mode", "") if operator.type in _VARIANT_IS_MODE else "",
         problem=problem,
+        traits=OPS.traits(operator.type),
     )
 
 

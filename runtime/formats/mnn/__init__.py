@@ -2,8 +2,7 @@
 
 from runtime.errors import FileError
 from runtime.formats import flat
-
-TITLE = "MNN"
+from runtime.formats.format import Format, lazy
 
 _OP_LIST, _TENSOR_NAMES = 3, 7
 
@@ -16,3 +15,6 @@ def recognises(data: memoryview) -> bool:
     except FileError:
         return False
     return all(each is not None and each.size > 0 and each.min() > 0 and each.max() < len(data) for each in lists)
+
+
+FORMAT = Format("mnn", "MNN", recognises, read=lazy(f"{__name__}.reader:read"))

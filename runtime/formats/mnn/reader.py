@@ -9,6 +9,7 @@ from runtime.errors import FileError, Unsupported
 from runtime.formats import flat
 from runtime.formats.mnn.attributes import attributes, described_regions, listed_regions, parameters, variant
 from runtime.formats.mnn.binding import bind
+from runtime.formats.mnn.ops import OPS
 from runtime.formats.mnn.schema.net import NET
 from runtime.formats.mnn.storage import Storage
 from runtime.formats.mnn.types import dtype_of, layout_of
@@ -162,6 +163,7 @@ class _Reader:
             declares=op_type in _DECLARING and not problem,
             variant=variant(op_type, kind, attrs),
             problem=problem,
+            traits=OPS.traits(op_type),
         )
 
     def _declare(self, op_type: str, kind: str, fields: Fields, outputs: tuple[int, ...], *, in_main: bool) -> None:

@@ -11,6 +11,7 @@ from runtime.formats.ms import weights
 from runtime.formats.ms.attributes import attributes_of
 from runtime.formats.ms.calls import linked
 from runtime.formats.ms.op_types import FIRST_OP_TYPES, OP_TYPES
+from runtime.formats.ms.ops import OPS
 from runtime.formats.ms.runners import runner_for
 from runtime.formats.ms.schema import META_GRAPH
 from runtime.formats.ms.tensors import TensorReader
@@ -90,6 +91,7 @@ def _op(index: int, node: Record, current: bool) -> Op:
         attrs,
         variant=attrs.get(_VARIANTS.get(op_type, ""), ""),
         problem="" if current else _FIRST_SCHEMA,
+        traits=OPS.traits(op_type),
     )
 
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from runtime.control import Result
 from runtime.formats.ms.ops import OPS
-from runtime.formats.ms.ops.lists import stored_list
+from runtime.formats.ms.ops.sequences import stored_list
 from runtime.formats.table import Runner
 from runtime.model import Node, Tensor
 from runtime.primitives.quantize import dequantize, quantize

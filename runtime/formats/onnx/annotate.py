@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from runtime.errors import OpscopeError
-from runtime.formats.onnx.ops.quantize import grid
+from runtime.formats.onnx.ops.quantization import grid
 from runtime.model import Graph, Op, Tensor
 from runtime.value import Layout
 

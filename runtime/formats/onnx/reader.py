@@ -17,7 +17,7 @@ from runtime.formats.onnx.ops import NEWEST_OPSET, OPS
 from runtime.formats.onnx.ops.control import call_function
 from runtime.formats.onnx.wire import parse, text
 from runtime.limits import MAX_NESTING
-from runtime.model import Graph, Model, Op, Tensor
+from runtime.model import Graph, Model, Op, Tensor, Trait
 from runtime.value import Layout
 from runtime.weight import Weight
 
@@ -169,6 +169,7 @@ class _Builder:
             captures=captures,
             variant=domain,
             problem=problem,
+            traits=OPS.traits(kind) if function is None and not domain else Trait.NONE,
         )
 
     def _call(self, function: FunctionProto, inputs: Sequence[int | None], given: Attributes, outer: _Scope) -> Graph:

@@ -1,7 +1,10 @@
 """TensorFlow Lite (LiteRT)."""
 
-TITLE = "TFLite"
+from runtime.formats.format import Format, lazy
 
 
 def recognises(data: memoryview) -> bool:
     return bytes(data[4:8]) == b"TFL3"
+
+
+FORMAT = Format("tflite", "TFLite", recognises, read=lazy(f"{__name__}.reader:read"))

@@ -11,11 +11,11 @@ from runtime.formats.tflite import recognises, schema
 from runtime.formats.tflite.buffers import Buffers, Record, entry
 from runtime.formats.tflite.codes import BUILTINS
 from runtime.formats.tflite.ops import OPS
-from runtime.formats.tflite.ops.spectrum import TAKES_COMPLEX
+from runtime.formats.tflite.ops.spectral import TAKES_COMPLEX
 from runtime.formats.tflite.options import builtin_options, custom_options
 from runtime.formats.tflite.resources import with_variables
 from runtime.formats.tflite.tensors import problem_of, read_tensors, scale_and_zero_point
-from runtime.model import Graph, Model, Op, Tensor
+from runtime.model import Graph, Model, Op, Tensor, Trait
 from runtime.value import Layout
 
 
@@ -84,7 +84,12 @@ def _ops(file: Record, subgraph: Record, order: Sequence[int], own: range, buffe
             inner = (entry(records, local, "tensor") for local in operator["intermediates"])
             attrs["intermediates"] = tuple(map(scale_and_zero_point, inner))
         subgraphs = tuple(entry(range(len(file["subgraphs"])), each, "subgraph") for each in called)
-        op = Op(index, "", op_type, slots(operator["inputs"]), slots(operator["outputs"]), attrs, run, {}, subgraphs)
+        inputs, outputs, traits = (
+            slots(operator["inputs"]),
+            slots(operator["outputs"]),
+            OPS.traits(op_type) if run else Trait.NONE,
+        )
+        op = Op(index, "", op_type, inputs, outputs, attrs, run, {}, subgraphs, traits=traits)
         unusable = next((each for each in (*op.reads, *op.writes) if each in problems), None)
         if unusable is not None:
             op = replace(op, run=None, problem=f"tensor %{unusable} {problems[unusable]}")

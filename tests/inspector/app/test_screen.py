@@ -10,7 +10,7 @@ from inspector.app.picker import PickerApp
 from inspector.app.screen import DebuggerApp
 from inspector.compare.diff import compare
 from inspector.debugger.core import Debugger
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from samples import FOLDER
 from tests.models import X, array, debugger_for, looping, making_nan

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from inspector.check.check import check
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from runtime.model import Example
 from runtime.precision import Precision
 from runtime.weight import Weight

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from inspector.compare.measure import is_numeric, measure, numbers
-from inspector.compare.side import run_side
+from runtime.metrics import is_numeric, measure, numbers
+from runtime.record import record_run
 from runtime.weight import Weight
 
 SWAPS = [
@@ -91,14 +91,14 @@ def trials(job, count, seed, tolerance=1e-3):
 
     Its own result changes by more than the tolerance, and some of that reaches an output or stops the run.
     """
-    rng, before = np.random.default_rng(seed), run_side(job.stepper(), lambda: None)
-    ops = list(dict.fromkeys(op for tensor, op in before.makers.items() if before.varies(tensor)))
+    rng, before = np.random.default_rng(seed), record_run(job.stepper(), lambda: None)
+    ops = list(dict.fromkeys(op for tensor, op in before.ops.items() if before.varies(tensor)))
     for _ in range(count * 40):
         op = ops[rng.integers(len(ops))]
         if not count or not (change := mutated(job.model, op, rng)):
             continue
         altered = replace(job, model=change[0])
-        after = run_side(altered.stepper(), lambda: None).values
+        after = record_run(altered.stepper(), lambda: None).values
         results = [(after[each], before.values[each]) for each in op.writes if each in after and each in before.values]
         matters = any(each not in after or _changed(after[each], before.values[each], 0) for each in job.model.outputs)
         if matters and any(is_numeric(new) and _changed(new, old, tolerance) for new, old in results):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from tests.oracles.onnx import make_model, node, noise, opened
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from inspector.compare.diff import compare
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.errors import FileError, UsageError
 from runtime.load import load

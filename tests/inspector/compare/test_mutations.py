@@ -3,7 +3,7 @@
 import pytest
 
 from inspector.compare.diff import compare
-from inspector.files.inputs import InputOptions
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.errors import RunError
 from tests.inspector.compare.mutations import nameless, trials

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import runtime.formats
-from runtime.load import FORMATS
+from runtime.formats.registry import FORMATS
 
 KERNEL_MAKERS = {"derive", "discover", "pointwise"}
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from runtime.call import bind_results, invoke
+from runtime.call import run_op
 from runtime.formats.mnn.binding import bind
-from runtime.model import Graph, Model, Node, Op, Tensor
+from runtime.model import Graph, Model, Op, Tensor
 from runtime.plan.build import make_plan
 from runtime.plan.replay import replay
 from runtime.value import Layout, Value
@@ -55,8 +55,7 @@ class Net:
         op = Op(len(self.ops), f"t{outputs[0]}", kind, inputs, outputs, attrs | FORMAT, variant=attrs.get("opType", ""))
         self.ops += bind([op], [])
         model = self.model(*outputs)
-        node = Node(model, self.ops[-1], tuple(self.values[index] for index in inputs), {})
-        self.values |= bind_results(model, op, invoke(node))
+        self.values |= run_op(model, self.ops[-1], self.values.get)
         return outputs[0] if results == 1 else outputs
 
     def convert(self, x, layout):

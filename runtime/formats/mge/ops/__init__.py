@@ -4,16 +4,16 @@ from runtime.formats.mge.ops import (  # noqa: F401
     attention,
     convolution,
     detection,
-    elemwise,
+    elementwise,
     image,
     indexing,
-    matrices,
+    matmul,
+    movement,
     normalization,
     patches,
     pooling,
     recurrent,
     reduction,
-    shaping,
 )
 from runtime.formats.mge.ops.table import OPS
 

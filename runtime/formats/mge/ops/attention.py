@@ -1,7 +1,7 @@
 """Multi-head attention on (batch, steps, features)."""
 
 from runtime.errors import Unsupported
-from runtime.formats.mge.ops.numbers import SCRATCH, Unpacker
+from runtime.formats.mge.ops.common import SCRATCH, Unpacker
 from runtime.formats.mge.ops.table import OPS
 from runtime.primitives import move
 from runtime.primitives.attention import join_heads, repeat_heads, split_heads

@@ -8,8 +8,8 @@ import numpy as np
 
 from runtime.errors import ShapeError
 from runtime.formats.mge.layouts import LAYOUTS, pack, unpack
-from runtime.formats.mge.ops.elemwise import MODES
-from runtime.formats.mge.ops.numbers import converted, summed
+from runtime.formats.mge.ops.common import converted, summed
+from runtime.formats.mge.ops.elementwise import MODES
 from runtime.formats.mge.ops.table import OPS
 from runtime.model import Node
 from runtime.primitives import create, move

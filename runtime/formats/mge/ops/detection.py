@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from runtime.formats.mge.ops.numbers import SCRATCH
+from runtime.formats.mge.ops.common import SCRATCH
 from runtime.formats.mge.ops.table import OPS
 from runtime.primitives import create, move
 from runtime.primitives.boxes import non_max_suppression

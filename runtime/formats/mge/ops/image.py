@@ -6,8 +6,10 @@ import numpy as np
 
 from runtime.errors import ShapeError
 from runtime.formats.mge.layouts import pack, unpack
-from runtime.formats.mge.ops.numbers import blended, chosen
+from runtime.formats.mge.ops.common import blended
 from runtime.formats.mge.ops.table import OPS
+from runtime.formats.options import option
+from runtime.model import Trait
 from runtime.primitives import create, move
 from runtime.primitives.elementwise import add, cast, clip, div, mul, unary
 from runtime.primitives.index import gather
@@ -32,7 +34,7 @@ _COLOURS = {
 }
 
 
-@OPS.op("Resize", "Resize3D")
+@OPS.op("Resize", "Resize3D", traits=Trait.RESIZES)
 def resizing(x: Value, target: Value, *, imode: str, format: str, align_corners: bool = False) -> Value:
     image = unpack(x, format)
     axes = list(zip(range(2, image.rank), image.shape[2:], target.ints(), strict=True))
@@ -42,14 +44,14 @@ def resizing(x: Value, target: Value, *, imode: str, format: str, align_corners:
             image = gather(image, clip(cast(places, np.int32), None, length - 1), axis)
         return pack(image.with_quant(x.quant), format)
     lines = [mapping(*each, "align_corners" if align_corners else "half_pixel") for each in axes]
-    return pack(blended(partial(resize, axes=lines, mode=chosen(_SMOOTH, imode)), image), format)
+    return pack(blended(partial(resize, axes=lines, mode=option("imode", imode, _SMOOTH)), image), format)
 
 
 def _sampled(x: Value, rows: Value, columns: Value, imode: str, border: str, fill: float, format: str) -> Value:
-    if chosen({"LINEAR": False, "NEAREST": True}, imode):
+    if option("imode", imode, {"LINEAR": False, "NEAREST": True}):
         rows, columns = unary("round_even", rows), unary("round_even", columns)
     fill -= x.quant.zero_point.item() if x.quant else 0
-    read = partial(remap, rows=rows, columns=columns, border=chosen(_BORDERS, border), fill=fill)
+    read = partial(remap, rows=rows, columns=columns, border=option("border", border, _BORDERS), fill=fill)
     return pack(blended(read, unpack(x, format)), format)
 
 
@@ -108,7 +110,7 @@ def remapping(x: Value, places: Value, *, imode: str, border_type: str, format: 
 
 @OPS.op("CvtColor")
 def cvt_color(x: Value, *, mode: str) -> Value:
-    source, target = chosen(_COLOURS, mode)
+    source, target = option("mode", mode, _COLOURS)
     if target == "GRAY":
         weights = Value.of([[_BRIGHTNESS.get(channel, 0)] for channel in source], np.float32)
         weights = _snapped(weights, 1 << 14) if x.dtype == np.uint8 else weights  # bytes are weighed in fixed point

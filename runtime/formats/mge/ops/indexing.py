@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.formats.mge.ops.numbers import chosen
 from runtime.formats.mge.ops.table import OPS
+from runtime.formats.options import option
+from runtime.model import Trait
 from runtime.primitives import create, move
 from runtime.primitives.core import axis_of
 from runtime.primitives.elementwise import binary, broadcast_shapes, cast, select, sub, unary
@@ -77,7 +78,7 @@ def modified(x: Value, pick: Callable[[Value], Value], new: Value, combine: str 
 
 
 def _register(pick: Callable[[Value, Indices], Value], getter: str, setter: str, adder: str) -> None:
-    @OPS.op(getter)
+    @OPS.op(getter, traits=Trait.SELECTS)
     def get(x: Value, *parts: Value, items: Items) -> Value:
         return _picker(pick, parts, items)(x).with_quant(x.quant)
 
@@ -124,7 +125,7 @@ def cond_take(x: Value, mask: Value, *, mode: str, val: float, eps: float) -> tu
         close = binary("less", unary("abs", sub(mask, val)), eps)
         taken = close if mode == "EQ" else unary("not", close)
     else:
-        taken = binary(chosen(_COMPARISONS, mode), mask, cast(Value.of(val), mask.dtype))
+        taken = binary(option("mode", mode, _COMPARISONS), mask, cast(Value.of(val), mask.dtype))
     positions = move.squeeze(nonzero(move.reshape(taken, (x.size,)), np.int32), [1])
     return gather(move.reshape(x, (x.size,)), positions).with_quant(x.quant), positions
 

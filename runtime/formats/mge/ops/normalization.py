@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.formats.mge.ops.numbers import SCRATCH
+from runtime.formats.mge.ops.common import SCRATCH
 from runtime.formats.mge.ops.table import OPS
 from runtime.model import Node
 from runtime.primitives import move, normalize

@@ -4,7 +4,7 @@ from functools import partial
 
 from runtime.errors import ShapeError, Unsupported
 from runtime.formats.mge.layouts import pack, unpack
-from runtime.formats.mge.ops.numbers import blended
+from runtime.formats.mge.ops.common import blended
 from runtime.formats.mge.ops.table import OPS
 from runtime.primitives.pool import average_pool, max_pool
 from runtime.primitives.window import Window

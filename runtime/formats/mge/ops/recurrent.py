@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from runtime.errors import ShapeError, Unsupported
-from runtime.formats.mge.ops.elemwise import MODES
-from runtime.formats.mge.ops.numbers import SCRATCH, Unpacker
+from runtime.formats.mge.ops.common import SCRATCH, Unpacker
+from runtime.formats.mge.ops.elementwise import MODES
 from runtime.formats.mge.ops.table import OPS
 from runtime.model import Node
 from runtime.primitives import move, recurrent

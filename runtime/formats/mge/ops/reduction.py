@@ -3,8 +3,9 @@
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.formats.mge.ops.numbers import blended, chosen, converted
+from runtime.formats.mge.ops.common import blended, converted
 from runtime.formats.mge.ops.table import OPS
+from runtime.formats.options import option
 from runtime.primitives import move, sort
 from runtime.primitives.elementwise import cast
 from runtime.primitives.quantize import dequantize
@@ -23,7 +24,7 @@ def reduction(x: Value, target: Value | None = None, *, mode: str, axis: int, da
     def reduced(source: Value) -> Value:
         return reduce(_REDUCTIONS[mode], source, axes, keep=True)
 
-    if dtype := chosen(_RESULT_TYPES, data_type):
+    if dtype := option("data_type", data_type, _RESULT_TYPES):
         result = cast(reduced(cast(x, np.float32)), dtype)
     else:
         result = blended(reduced, x) if x.quant and mode == "MEAN" else converted(reduced(dequantize(x)), x)

@@ -3,9 +3,9 @@
 from functools import reduce
 
 from runtime.errors import ShapeError, Unsupported
-from runtime.formats.mnn.ops.common import meaning
 from runtime.formats.mnn.ops.table import OPS
 from runtime.formats.mnn.types import FLOAT, INT, dtype_of
+from runtime.formats.options import option
 from runtime.layout import channel_axis
 from runtime.primitives import elementwise as each
 from runtime.primitives import move
@@ -51,7 +51,7 @@ _ELTWISE = {"PROD": "mul", "SUM": "add", "MAXIMUM": "max", "SUB": "sub"}
 
 @OPS.op("UnaryOp")
 def unary_op(x: Value, *, opType: str) -> Value:
-    return each.unary(meaning(UNARY, opType, "UnaryOp"), x)
+    return each.unary(option("UnaryOp", opType, UNARY), x)
 
 
 @OPS.op("BinaryOp")
@@ -65,7 +65,7 @@ def binary_op(a: Value, b: Value, *, opType: str, activationType: int = 0) -> Va
     elif opType == ("MOD" if is_float(a.dtype) else "FLOORMOD"):  # the converter relies on this for ONNX's fmod
         result = each.binary("trunc_mod", a, b)
     else:
-        result = each.binary(meaning(BINARY, opType, "BinaryOp"), a, b)
+        result = each.binary(option("BinaryOp", opType, BINARY), a, b)
     result = each.cast(result, INT) if result.dtype == bool else result
     result = each.unary("relu", result) if activationType else result
     return result.with_layout((b if b.rank > a.rank else a).layout)
@@ -75,7 +75,7 @@ def binary_op(a: Value, b: Value, *, opType: str, activationType: int = 0) -> Va
 def eltwise(*inputs: Value, type: str, coeff: tuple[float, ...] = ()) -> Value:
     if coeff and type == "SUM":
         inputs = tuple(each.mul(x, factor) for x, factor in zip(inputs, coeff, strict=True))
-    name = meaning(_ELTWISE, type, "Eltwise")
+    name = option("Eltwise", type, _ELTWISE)
     return reduce(lambda a, b: each.binary(name, a, b), inputs)
 
 

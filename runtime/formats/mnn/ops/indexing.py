@@ -3,7 +3,7 @@
 from runtime.formats.mnn.ops.table import OPS
 from runtime.formats.mnn.types import INT
 from runtime.formats.options import option
-from runtime.model import Node
+from runtime.model import Node, Trait
 from runtime.primitives import create, index, move, sort
 from runtime.primitives.core import checked_size
 from runtime.primitives.elementwise import binary
@@ -16,12 +16,12 @@ _REPLACE = "<-1>"  # a scatter borrows BinaryOp's table for its reduction, with 
 _COMBINE = {_REPLACE: None, "ADD": "add", "SUB": "sub", "MUL": "mul", "MAXIMUM": "max", "MINIMUM": "min"}
 
 
-@OPS.op("Gather", "GatherV2")
+@OPS.op("Gather", "GatherV2", traits=Trait.SELECTS)
 def gather(table: Value, indices: Value, along: Value | None = None, *, axis: int | None = None) -> Value:
     return index.gather(table, indices, axis if axis is not None else 0 if along is None else along.item())
 
 
-@OPS.op("GatherND")
+@OPS.op("GatherND", traits=Trait.SELECTS)
 def gather_nd(source: Value, indices: Value, *, axis: int = 0) -> Value:
     """`axis` counts batch axes. The converter has added each batch's offset to the indices already."""
     if not indices.size:  # the engine has a shape of its own for this
@@ -33,7 +33,7 @@ def gather_nd(source: Value, indices: Value, *, axis: int = 0) -> Value:
     return index.gather(move.reshape(source, (-1, *source.shape[last:])), rows)
 
 
-@OPS.op("GatherElements")
+@OPS.op("GatherElements", traits=Trait.SELECTS)
 def gather_elements(source: Value, indices: Value, axis: Value | None = None) -> Value:
     return index.gather_elements(source, indices, 0 if axis is None else axis.item())
 

@@ -3,10 +3,11 @@
 from itertools import pairwise
 
 from runtime.errors import ShapeError
-from runtime.formats.mnn.ops.common import as_nchw, converted, like, meaning, pairs
+from runtime.formats.mnn.ops.common import as_nchw, converted, like
 from runtime.formats.mnn.ops.table import OPS
 from runtime.formats.mnn.types import INT
-from runtime.model import Node
+from runtime.formats.options import option, pairs
+from runtime.model import Node, Trait
 from runtime.primitives import create, index, move, rearrange
 from runtime.primitives.core import axis_of
 from runtime.value import Layout, Shape, Value, show_shape
@@ -39,7 +40,7 @@ def unpack(x: Value, *, axis: int = 0) -> list[Value]:
     return move.unstack(x, axis)
 
 
-@OPS.op("Slice")
+@OPS.op("Slice", traits=Trait.SELECTS)
 def split(
     x: Value, sizes: Value | None = None, *, node: Node, axis: int, sourceType: str, slicePoints: Shape = ()
 ) -> list[Value]:
@@ -55,12 +56,12 @@ def split(
     return [move.slice_axis(x, axis, part * step, (part + 1) * step) for part in range(count)]
 
 
-@OPS.op("SliceTf")
+@OPS.op("SliceTf", traits=Trait.SELECTS)
 def slice_tf(x: Value, begin: Value, sizes: Value) -> Value:
     return rearrange.slice_sized(x, begin.ints(), sizes.ints())
 
 
-@OPS.op("StridedSlice")
+@OPS.op("StridedSlice", traits=Trait.SELECTS)
 def strided_slice(
     x: Value,
     begin: Value,
@@ -115,7 +116,7 @@ def crop(x: Value, reference: Value, *, axis: int, offset: Shape = (0,)) -> Valu
 @OPS.op("Padding")
 def padding(x: Value, widths: Value, fill: Value | None = None, *, mode: str = "CONSTANT") -> Value:
     number = fill.item() if fill is not None and fill.size else 0
-    return move.pad(x, pairs(widths.ints())[: x.rank], meaning(_PAD_MODES, mode, "padding mode"), number)
+    return move.pad(x, pairs(widths.ints())[: x.rank], option("padding mode", mode, _PAD_MODES), number)
 
 
 @OPS.op("Tile")

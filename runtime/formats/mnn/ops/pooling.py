@@ -1,8 +1,9 @@
 """Pooling."""
 
-from runtime.formats.mnn.ops.common import as_nchw, like, meaning
+from runtime.formats.mnn.ops.common import as_nchw, like
 from runtime.formats.mnn.ops.table import OPS
 from runtime.formats.mnn.types import INT
+from runtime.formats.options import option
 from runtime.model import Node
 from runtime.primitives import elementwise, move, pool
 from runtime.primitives.reduce import reduce
@@ -48,7 +49,7 @@ def pooling_3d(
 
 
 def _global(image: Value, kind: str) -> Value:
-    return reduce(meaning(_REDUCTIONS, kind, "pooling type"), image, range(2, image.rank), keep=True)
+    return reduce(option("pooling type", kind, _REDUCTIONS), image, range(2, image.rank), keep=True)
 
 
 def _padded(window: Window, pad_type: str, sizes: Shape) -> Window:
@@ -70,7 +71,7 @@ def _pooled(image: Value, window: Window, sizes: Shape, kind: str, *, padding_co
     # How far the last window starts past the image, where it would meet nothing.
     parts = zip(sizes, window.strides, window.before, image.shape[2:], strict=True)
     beyond = [max((count - 1) * step - before - size + 1, 0) for count, step, before, size in parts]
-    if meaning(_REDUCTIONS, kind, "pooling type") == "max":
+    if option("pooling type", kind, _REDUCTIONS) == "max":
         image = move.pad(image, [(0, 0), (0, 0), *((0, extra) for extra in beyond)], "edge")
         return pool.max_pool(image, window, sizes=sizes)
     if not any(beyond):

@@ -1,8 +1,8 @@
 """Reductions and running totals."""
 
-from runtime.formats.mnn.ops.common import meaning
 from runtime.formats.mnn.ops.table import OPS
 from runtime.formats.mnn.types import FLOAT, INT
+from runtime.formats.options import option
 from runtime.model import Node
 from runtime.primitives import move
 from runtime.primitives.elementwise import binary, cast, mul, select
@@ -29,7 +29,7 @@ def reduction(
     x: Value, axes: Value | None = None, *, operation: str, keepDims: bool, dim: Shape | None = None
 ) -> Value:
     over = dim if dim or axes is None else axes.ints()
-    return reduce(meaning(_REDUCTIONS, operation, "reduction"), x, over, keep=keepDims)
+    return reduce(option("reduction", operation, _REDUCTIONS), x, over, keep=keepDims)
 
 
 @OPS.op("ArgMax", "ArgMin")

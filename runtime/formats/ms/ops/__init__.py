@@ -1,35 +1,20 @@
 """MindSpore Lite's ops, by family."""
 
-from runtime.formats.ms.ops import (
+from runtime.formats.ms.ops import (  # noqa: F401
     control,
-    create,
+    creation,
     detection,
     elementwise,
-    index,
-    linear,
-    lists,
-    move,
-    normalize,
-    quantize,
+    indexing,
+    matmul,
+    movement,
+    normalization,
+    quantization,
     recurrent,
-    reduce,
+    reduction,
+    sequences,
     spatial,
 )
 from runtime.formats.ms.ops.table import OPS
 
-__all__ = [
-    "OPS",
-    "control",
-    "create",
-    "detection",
-    "elementwise",
-    "index",
-    "linear",
-    "lists",
-    "move",
-    "normalize",
-    "quantize",
-    "recurrent",
-    "reduce",
-    "spatial",
-]
+__all__ = ["OPS"]

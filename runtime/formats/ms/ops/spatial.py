@@ -7,7 +7,7 @@ from functools import partial
 from runtime.errors import ShapeError, Unsupported
 from runtime.formats.ms.ops.elementwise import activated
 from runtime.formats.ms.ops.table import OPS
-from runtime.model import Node
+from runtime.model import Node, Trait
 from runtime.primitives import move, resize
 from runtime.primitives.conv import conv, conv_transpose, spread
 from runtime.primitives.move import channels_first, channels_last
@@ -99,7 +99,7 @@ OPS.op("MaxPoolFusion")(partial(_pool, max_pool))
 OPS.op("AvgPoolFusion")(partial(_pool, average_pool))
 
 
-@OPS.op("Resize")
+@OPS.op("Resize", traits=Trait.RESIZES)
 def resize_image(
     x: Value,
     target: Value | None = None,

@@ -1,6 +1,7 @@
 """Losses, which exports sometimes keep to score a sequence."""
 
-from runtime.formats.onnx.ops.table import OPS, option
+from runtime.formats.onnx.ops.table import OPS
+from runtime.formats.options import option
 from runtime.primitives import index, move
 from runtime.primitives.elementwise import binary, cast, div, mul, select, unary
 from runtime.primitives.normalize import softmax

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runtime.formats.onnx.ops.conv import WINDOW, conv_
-from runtime.formats.onnx.ops.create import positions
-from runtime.formats.onnx.ops.linear import gemm, scaled
-from runtime.formats.onnx.ops.normalize import moments
-from runtime.formats.onnx.ops.table import OPS, option
+from runtime.formats.onnx.ops.convolution import WINDOW, conv_
+from runtime.formats.onnx.ops.creation import positions
+from runtime.formats.onnx.ops.matmul import gemm, scaled
+from runtime.formats.onnx.ops.normalization import moments
+from runtime.formats.onnx.ops.table import OPS
+from runtime.formats.options import option
 from runtime.model import Node
 from runtime.primitives import create, move
 from runtime.primitives.elementwise import add, binary, cast, clip, unary

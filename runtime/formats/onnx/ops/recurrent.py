@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.formats.onnx.ops.quantize import dequantize_linear, dynamic_quantize_linear
-from runtime.formats.onnx.ops.table import OPS, option
+from runtime.formats.onnx.ops.quantization import dequantize_linear, dynamic_quantize_linear
+from runtime.formats.onnx.ops.table import OPS
+from runtime.formats.options import option
 from runtime.model import Node
 from runtime.primitives import move, recurrent
 from runtime.primitives.elementwise import UNARY, cast, mul, select, sub

@@ -8,7 +8,9 @@ from functools import partial
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.formats.onnx.ops.table import OPS, option
+from runtime.formats.onnx.ops.table import OPS
+from runtime.formats.options import option
+from runtime.model import Trait
 from runtime.primitives import create, move, rois, sample
 from runtime.primitives.core import axis_of
 from runtime.primitives.matmul import einsum
@@ -21,13 +23,13 @@ _BORDERS: dict[str, sample.Border] = {"zeros": "zeros", "border": "border", "ref
 _ROUNDINGS = {name: name for name in ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")}
 
 
-@OPS.op("Upsample", since=7)
+@OPS.op("Upsample", since=7, traits=Trait.RESIZES)
 def upsample_by_attribute(x: Value, *, scales: Sequence[float], mode: str = "nearest") -> Value:
     return upsample(x, Value.of(scales, np.float32), mode=mode)
 
 
-@OPS.op("Upsample", since=9)
-@OPS.op("Resize", since=10)
+@OPS.op("Upsample", since=9, traits=Trait.RESIZES)
+@OPS.op("Resize", since=10, traits=Trait.RESIZES)
 def upsample(x: Value, scales: Value, *, mode: str = "nearest") -> Value:
     """The standard gives no coordinates for these. They are onnxruntime's, which rounds up where it shrinks."""
     factors, sizes = _by_scales(x, range(x.rank), scales)
@@ -37,7 +39,7 @@ def upsample(x: Value, scales: Value, *, mode: str = "nearest") -> Value:
     return resize(x, [line for line in lines if line.step < 1], option("mode", mode, _MODES))
 
 
-@OPS.op("Resize", since=11)
+@OPS.op("Resize", since=11, traits=Trait.RESIZES)
 def resize_(
     x: Value,
     roi: Value | None = None,

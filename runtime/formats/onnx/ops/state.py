@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.formats.onnx.ops.table import OPS, option
+from runtime.formats.onnx.ops.table import OPS
+from runtime.formats.options import option
 from runtime.primitives import create, move
 from runtime.primitives.attention import repeat_heads, running_states, split_heads
 from runtime.primitives.conv import conv

@@ -3,14 +3,12 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
-from runtime.errors import Unsupported
 from runtime.formats.table import F, OpTable, Runner
+from runtime.model import Trait
 from runtime.value import Value
 from runtime.weight import Weight
-
-T = TypeVar("T")
 
 NEWEST_OPSET = 29
 _AS_READ: dict[type, Any] = {float: int | float, Value: Weight}
@@ -24,10 +22,15 @@ class StrictTable(OpTable):
         self._attributes: dict[Runner | None, dict[str, Any]] = {}
 
     def op(
-        self, *types: str, since: int = 0, reading: Sequence[str] = (), ignoring: Sequence[str] = ()
+        self,
+        *types: str,
+        since: int = 0,
+        traits: Trait = Trait.NONE,
+        reading: Sequence[str] = (),
+        ignoring: Sequence[str] = (),
     ) -> Callable[[F], F]:
         """`reading` names attributes that the function takes from its node; `ignoring`, those that change nothing."""
-        register = super().op(*types, since=since)
+        register = super().op(*types, since=since, traits=traits)
 
         def register_attributes(function: F) -> F:
             register(function)
@@ -74,10 +77,3 @@ OPS = StrictTable()
 def ints(tensor: Value | None, attribute: Sequence[int] | None = None) -> Sequence[int] | None:
     """Numbers that newer opsets take as an input, and older ones as an attribute."""
     return attribute if tensor is None else tensor.ints()
-
-
-def option(attribute: str, word: object, meanings: Mapping[str, T] | Mapping[int, T]) -> T:
-    for known, meaning in meanings.items():
-        if known == word:
-            return meaning
-    raise Unsupported(f"opscope does not support {attribute}={word!r}")

@@ -1,35 +1,20 @@
 """TFLite's ops, a file for each family. Importing a family adds its ops to the table."""
 
-from runtime.formats.tflite.ops import (
+from runtime.formats.tflite.ops import (  # noqa: F401
     activation,
-    arithmetic,
     control,
-    conv,
-    dense,
+    convolution,
     detection,
-    index,
-    move,
-    pool,
+    elementwise,
+    indexing,
+    matmul,
+    movement,
+    pooling,
     recurrent,
-    reduce,
+    reduction,
     resize,
-    spectrum,
+    spectral,
 )
 from runtime.formats.tflite.ops.table import OPS
 
-__all__ = [
-    "OPS",
-    "activation",
-    "arithmetic",
-    "control",
-    "conv",
-    "dense",
-    "detection",
-    "index",
-    "move",
-    "pool",
-    "recurrent",
-    "reduce",
-    "resize",
-    "spectrum",
-]
+__all__ = ["OPS"]

@@ -6,8 +6,8 @@ import numpy as np
 
 from runtime.control import Update
 from runtime.errors import ShapeError, Unsupported
-from runtime.formats.tflite.ops.cells import Cell, Lstm, activated, float_lstm, integer_lstm, projector
-from runtime.formats.tflite.ops.dense import biased
+from runtime.formats.tflite.ops.lstm_cell import Cell, Lstm, activated, float_lstm, integer_lstm, projector
+from runtime.formats.tflite.ops.matmul import biased
 from runtime.formats.tflite.ops.operands import real_weights
 from runtime.formats.tflite.ops.results import from_sums, output_scale, scale
 from runtime.formats.tflite.ops.table import OPS

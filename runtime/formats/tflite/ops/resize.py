@@ -4,6 +4,7 @@ import numpy as np
 
 from runtime.errors import ShapeError
 from runtime.formats.tflite.ops.table import OPS
+from runtime.model import Trait
 from runtime.primitives import index
 from runtime.primitives.create import arange
 from runtime.primitives.elementwise import add, cast, clip, mul, unary
@@ -11,7 +12,7 @@ from runtime.primitives.resize import Axis, resize
 from runtime.value import Value, is_float, show_shape
 
 
-@OPS.op("RESIZE_BILINEAR")
+@OPS.op("RESIZE_BILINEAR", traits=Trait.RESIZES)
 def resize_bilinear(x: Value, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Value:
     axes = []
     for axis, count, span, gaps in _spans(x, size, align_corners):
@@ -26,7 +27,7 @@ def resize_bilinear(x: Value, size: Value, *, align_corners: bool = False, half_
     return cast(unary("round_away", resize(cast(x, np.float64), axes, "linear")), x.dtype)
 
 
-@OPS.op("RESIZE_NEAREST_NEIGHBOR")
+@OPS.op("RESIZE_NEAREST_NEIGHBOR", traits=Trait.RESIZES)
 def resize_nearest(x: Value, size: Value, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Value:
     """The places are worked out in float32, as the kernel's are: one that falls just short takes another pixel."""
     for axis, count, span, gaps in _spans(x, size, align_corners):

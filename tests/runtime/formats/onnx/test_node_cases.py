@@ -8,7 +8,7 @@ import onnx
 
 from runtime.errors import RunError, Unsupported
 from runtime.formats.onnx.dtypes import type_name
-from runtime.formats.onnx.ops.sequence import Nothing
+from runtime.formats.onnx.ops.sequences import Nothing
 from runtime.value import TensorList, Value
 from tests.oracles.onnx import assert_inferred_shapes_hold, opened, run_opscope
 

@@ -1,0 +1,1 @@
+"""Writing tensors, statistics and graphs, whole or not at all. A new kind of export goes in kinds.py."""

@@ -1,1 +1,0 @@
-"""Tensor files: inputs that are read, and exports that are written whole or not at all."""

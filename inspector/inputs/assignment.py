@@ -1,0 +1,198 @@
+"""Which input each -i and --shape is meant for."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from inspector.inputs import images, sources
+from inspector.inputs.conversion import Note, Slot, check_shape
+from inspector.tensor_files.mnn_folder import turned_to_nhwc
+from inspector.tensor_files.reading import reading, unreadable
+from runtime.errors import UsageError, unknown_name
+from runtime.limits import MAX_ELEMENTS, MAX_RANK
+from runtime.model import Model
+from runtime.primitives.core import checked_size
+from runtime.value import Array, Shape
+
+FILLS = ("zeros", "ones", "random")
+EXAMPLE = re.compile(r"example:(\d{1,9})")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Given:
+    """Where one input comes from: `source` as typed, or its member `key` if it holds several."""
+
+    source: str
+    members: Mapping[str, Array] | None = None
+    key: str = ""
+
+
+def names_of(model: Model, index: int) -> tuple[str, ...]:
+    return model.labels[index], *model.tensors[index].aliases, f"%{index}"
+
+
+def find_input(model: Model, name: str) -> int:
+    for index in model.inputs:
+        if name in names_of(model, index):
+            return index
+    error = unknown_name("input", name, (model.labels[index] for index in model.inputs))
+    raise error if str(error).endswith("?") else UsageError(f"{error} The inputs are {_listed(model, model.inputs)}.")
+
+
+def split_name(model: Model, text: str) -> tuple[int | None, str]:
+    """NAME=REST. Both sides may hold a =, so the model's own names decide."""
+    known = {name: index for index in model.inputs for name in names_of(model, index)}
+    if name := max((name for name in known if text.startswith(f"{name}=")), key=len, default=None):
+        return known[name], text[len(name) + 1 :]
+    if "=" not in text or sources.exists(text):
+        return None, text
+    name, _, rest = text.partition("=")
+    return find_input(model, name), rest
+
+
+def slots_for(model: Model, shapes: Sequence[str], needed: Sequence[int]) -> dict[int, Slot]:
+    """What each needed input takes, after --shape."""
+    slots = {}
+    for index in model.inputs:
+        tensor = model.tensors[index]
+        turned = turned_to_nhwc(model, tensor.layout)
+        layout = tensor.layout or model.layout
+        slots[index] = Slot(model.labels[index], tensor.shape, tensor.dtype, layout, tensor.quant, False, turned)
+    for named, text in sorted((split_name(model, text) for text in shapes), key=lambda each: each[0] is not None):
+        shape = parse_shape(text)
+        for index in _shape_targets(model, shape, needed) if named is None else [named]:
+            check_shape(shape, replace(slots[index], shape=model.tensors[index].shape, chosen=False), "--shape")
+            slots[index] = replace(slots[index], shape=shape, chosen=True)
+    return {index: slots[index] for index in needed}
+
+
+def parse_shape(text: str) -> Shape:
+    inner = text.strip().strip("[]()").strip().removesuffix(",")
+    sizes = re.split(r"\s*[xX×,]\s*|\s+", inner) if inner else []
+    if not text.strip() or not all(size.isdecimal() and len(size) < 11 for size in sizes):
+        raise UsageError(f"{text!r} is not a shape. Write it as 1x3x224x224, 1,3,224,224 or [1,3,224,224].")
+    shape = tuple(map(int, sizes))
+    if len(shape) > MAX_RANK or max(shape, default=0) > MAX_ELEMENTS:
+        raise UsageError(f"The shape {text} is over the limit of {MAX_RANK} axes or {MAX_ELEMENTS:,} elements.")
+    checked_size(shape)
+    return shape
+
+
+def assign(model: Model, typed: Sequence[str], slots: Mapping[int, Slot], note: Note) -> dict[int, Given]:
+    """A named source comes first, then files that name their contents, then the rest in the inputs' order."""
+    given: dict[int, Given] = {}
+    loose: list[str] = []
+    for index, source in (split_name(model, text) for text in typed):
+        if index in given:
+            raise UsageError(f"Input {_listed(model, [index])} is given twice.")
+        if not source:
+            raise UsageError("-i needs a file, a folder, a list of numbers, zeros or ones.")
+        if index is None:
+            loose.append(source)
+        else:
+            given[index] = Given(source)
+    everywhere = [source for source in loose if source in FILLS or EXAMPLE.fullmatch(source)]
+    archives, single = {}, []
+    for source in (source for source in loose if source not in everywhere):
+        if (members := _members(model, source)) is None:
+            single.append(source)
+        else:
+            archives[source] = members
+    for members in reversed(archives.values()):
+        given = {index: members[name] for index in model.inputs for name in _among(model, index, members)} | given
+    given |= _placed(model, single, {index: slot for index, slot in slots.items() if index not in given}, note)
+    missing = [index for index in slots if index not in given]
+    if everywhere:
+        given |= dict.fromkeys(missing, Given(everywhere[-1]))
+    elif missing and archives:
+        source, members = next(iter(archives.items()))
+        raise UsageError(
+            f"{source} has nothing for input {_listed(model, missing)}; it has {sources.listed(list(members))}. "
+            f"Name the source, as in -i {model.labels[missing[0]]}=PATH, or add -i random."
+        )
+    return {index: given[index] for index in slots if index in given}
+
+
+def folder_entries(model: Model, source: str) -> list[Path] | None:
+    """The separate inputs in a folder of them, in natural order; None for any other source."""
+    if source in FILLS or not sources.exists(source) or not (folder := sources.path_of(source)).is_dir():
+        return None
+    if sources.is_named_folder(folder) or _files_by_input(model, folder):
+        return None
+    entries = _visible(folder)
+    runs = [
+        each for each in entries if each.is_dir() and (sources.is_named_folder(each) or _files_by_input(model, each))
+    ]
+    runs += [each for each in entries if each.is_file() and each.suffix and each.suffix.lower() in sources.SUFFIXES]
+    runs = [each for each in runs if each.suffix.lower() in images.SUFFIXES] or runs  # labels lie among photos
+    if not runs:
+        raise unreadable(folder, "the folder holds no pictures or tensor files")
+    return sorted(runs, key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(20), each.name))
+
+
+def _members(model: Model, source: str) -> dict[str, Given] | None:
+    """What a source holds under names, if it does."""
+    if sources.is_typed(source):
+        return None
+    path = sources.path_of(source)
+    with reading(path):
+        path.stat()
+    if (named := sources.named_arrays(path)) is not None:
+        # np.savez(file, array) calls it arr_0, which is no name.
+        return None if list(named) == ["arr_0"] else {key: Given(source, named, key) for key in named}
+    return {file.stem: Given(str(file)) for file in _files_by_input(model, path)} if path.is_dir() else None
+
+
+def _visible(folder: Path) -> list[Path]:
+    with reading(folder):
+        return sorted(each for each in folder.iterdir() if not each.name.startswith("."))
+
+
+def _files_by_input(model: Model, folder: Path) -> list[Path]:
+    """The files of a folder that are named after inputs, if the model has several or the folder has nothing else."""
+    labels = {model.labels[index] for index in model.inputs}
+    files = [each for each in _visible(folder) if each.is_file() and each.suffix.lower() in sources.SUFFIXES]
+    named = [each for each in files if each.stem in labels]
+    return named if len(labels) > 1 or named == files else []
+
+
+def _among(model: Model, index: int, members: Mapping[str, Given]) -> list[str]:
+    return [name for name in names_of(model, index) if name in members][:1]
+
+
+def _placed(model: Model, typed: Sequence[str], open_slots: Mapping[int, Slot], note: Note) -> dict[int, Given]:
+    """Sources with no name: by the file's name, a picture to the one input that takes it, or else in order."""
+    placed: dict[int, Given] = {}
+    rest = []
+    for source in typed:
+        path, free = Path(source), [index for index in open_slots if index not in placed]
+        takers = [index for index in free if open_slots[index].name == path.stem]
+        if not takers and path.suffix.lower() in images.SUFFIXES:
+            takers = [i for i in free if images.picture_axes(open_slots[i]) not in (None, "HW")]
+        if len(takers) == 1:
+            placed[takers[0]] = Given(source)
+        else:
+            rest.append(source)
+    free = [index for index in open_slots if index not in placed]
+    if rest and len(rest) != len(free):
+        left = f"the inputs left are {_listed(model, free)}" if free else "no input is left for it"
+        raise UsageError(f"It is not clear which input {rest[0]} is for: {left}. Write -i NAME={rest[0]}.")
+    if len(rest) > 1:
+        note(
+            "Inputs are taken in order: " + ", ".join(f"{model.labels[i]}={s}" for i, s in zip(free, rest, strict=True))
+        )
+    return placed | {index: Given(source) for index, source in zip(free, rest, strict=False)}
+
+
+def _shape_targets(model: Model, shape: Shape, needed: Sequence[int]) -> Sequence[int]:
+    """A shape with no name is for the one input, or for those of its rank if they are declared alike."""
+    declared = {index: model.tensors[index].shape for index in needed}
+    takers = [index for index, each in declared.items() if len(needed) == 1 or each is None or len(each) == len(shape)]
+    if needed and len({declared[index] for index in takers}) != 1:
+        raise UsageError(f"The inputs are {_listed(model, needed)}: say which is meant, as in --shape NAME=1x3x8x8.")
+    return takers
+
+
+def _listed(model: Model, tensors: Sequence[int | None]) -> str:
+    return sources.listed([model.labels[index] for index in tensors if index is not None])

@@ -1,0 +1,138 @@
+"""Inputs that the user left open: sizes for free dimensions, and seeded random contents."""
+
+from __future__ import annotations  # or the annotations would import numpy.random
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+import numpy as np
+
+from inspector.inputs.conversion import Note, Slot
+from inspector.inputs.images import picture_axes
+from inspector.inputs.input_constraints import Use, use_of
+from runtime.errors import UsageError
+from runtime.graph.shapes import infer
+from runtime.limits import MAX_ELEMENTS, MAX_RANK, is_possible
+from runtime.model import Model
+from runtime.value import Array, DType, Shape, Value, is_float, show_shape
+
+# For the sides of a picture and for any other free axis. The first pair that every op accepts is taken.
+TRIAL_SIZES = ((224, 16), (256, 128), (320, 1024), (32, 16000), (48, 1))
+STEERING_SIZE = 8  # the most elements of an input that is taken for a shape, an axis or a count
+
+
+def invent(
+    model: Model, slots: Mapping[int, Slot], fills: Mapping[int, str], known: Mapping[int, Value], seed: int, note: Note
+) -> dict[int, Value]:
+    """Values for the inputs in `fills`, each zeros, ones or random, that go with the `known` ones."""
+    outlines = _outlines(model, {index: slots[index] for index in fills}, known, note)
+    inference = cache(lambda: infer(model, {**{i: each.without_data() for i, each in known.items()}, **outlines}))
+    values: dict[int, Value] = {}
+    described = []
+    for index, outline in outlines.items():
+        slot = slots[index]
+        if fills[index] != "random":
+            values[index] = Value.of(np.full(outline.shape, fills[index] == "ones", outline.dtype))
+            continue
+        small = outline.size <= STEERING_SIZE
+        use = use_of(model, inference(), index) if small or not is_float(outline.dtype) else Use()
+        if use.steers and small and use.rows is None and not (is_float(outline.dtype) and use.lost):
+            array = _steering(model, index, {**known, **outlines, **values})
+            words = f"{array.tolist()}, since it decides a shape, a branch or a count"
+        else:
+            # Each input has its own stream, so that --only changes no value.
+            array, words = _random(outline, slot, use, np.random.default_rng([seed, model.inputs.index(index)]))
+        values[index] = Value.of(array, outline.dtype)
+        described.append(f"{slot.name!r} is {words}")
+    if described:
+        note(f"Inputs that -i does not give are random, with seed {seed}: {'; '.join(described)}.")
+    return values
+
+
+def _outlines(model: Model, slots: Mapping[int, Slot], known: Mapping[int, Value], note: Note) -> dict[int, Value]:
+    def outlines(side: int, length: int) -> dict[int, Value]:
+        taken = dict(known) | {
+            i: Value(slot.fixed, _dtype(slot)) for i, slot in slots.items() if slot.fixed is not None
+        }
+        for index, slot in slots.items():
+            if index not in taken:
+                taken[index] = Value(_sized(model, index, slot, taken, side, length), _dtype(slot))
+            if not is_possible(taken[index].shape):
+                limit = f"a tensor has at most {MAX_ELEMENTS:,} elements and {MAX_RANK} axes"
+                problem = f"Input {slot.name!r} cannot be {show_shape(taken[index].shape)}: {limit}"
+                raise UsageError(f"{problem}. --shape can give it another shape.")
+        return {index: taken[index] for index in slots}
+
+    chosen = outlines(*TRIAL_SIZES[0])
+    if free := [index for index, slot in slots.items() if slot.fixed is None]:
+        trials = (outlines(*sizes) for sizes in TRIAL_SIZES)
+        chosen = next((each for each in trials if not infer(model, {**known, **each}).errors), chosen)
+        sizes = (f"{slots[i].name!r} {show_shape(slots[i].shape)} is {show_shape(chosen[i].shape)}" for i in free)
+        note(f"Free dimensions were given sizes, which --shape can change: {'; '.join(sizes)}.")
+    return chosen
+
+
+def _dtype(slot: Slot) -> DType:
+    if slot.dtype is not None and slot.dtype.kind in "OSU":
+        raise UsageError(f"Input {slot.name!r} does not take numbers, so it cannot be made up. Give it with -i.")
+    return np.dtype(np.float32) if slot.dtype is None else slot.dtype
+
+
+def _sized(model: Model, index: int, slot: Slot, others: Mapping[int, Value], side: int, length: int) -> Shape:
+    """A free dimension follows another input's of the same name or, without names, one that is declared alike."""
+    tensor = model.tensors[index]
+    if slot.shape is None:
+        raise UsageError(f"The file gives no shape for input {slot.name!r}. Give --shape {slot.name}=1x3x8x8, or -i.")
+    by_name: dict[str | None, int] = {}
+    for other, value in others.items():
+        by_name |= dict(zip(model.tensors[other].dim_names, value.shape, strict=False))
+    twin = next((value.shape for other, value in others.items() if model.tensors[other].shape == slot.shape), None)
+    axes = picture_axes(slot) if len(slot.shape) == 4 else None
+
+    def size(axis: int) -> int:
+        name = tensor.dim_names[axis] if axis < len(tensor.dim_names) else None
+        if name and name in by_name:
+            return by_name[name]
+        if twin and not name:
+            return twin[axis]
+        if axes:
+            return by_name.setdefault(name or str(axis), {"N": 1, "C": 3}.get(axes[axis], side))
+        batch = "batch" in (name or "").lower() or (axis == 0 and len(slot.shape or ()) > 1)
+        return by_name.setdefault(name or str(axis), 1 if batch else length)
+
+    return tuple(size(axis) if each is None else each for axis, each in enumerate(slot.shape))
+
+
+def _random(outline: Value, slot: Slot, use: Use, dice: np.random.Generator) -> tuple[Array, str]:
+    shape, dtype = outline.shape, outline.dtype
+    if "mask" in slot.name.lower() and use.rows is None:
+        return np.ones(shape, dtype), "all ones, as a mask that hides nothing"
+    if is_float(dtype) or dtype.kind == "c":  # never negative, so that a logarithm or a root raises no false alarm
+        return dice.random(shape, np.float32), "from 0 to 1"
+    if dtype.kind == "b":
+        return dice.random(shape) < 0.5, "true or false"
+    least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (0, 7)
+    if use.rows is not None:
+        low, high = 0, min(use.rows - 1, most)
+    elif slot.quant:
+        low, high = slot.quant.low, slot.quant.high
+    elif dtype.itemsize == 1:
+        low, high = least, most
+    else:
+        low, high = (0, 1) if use.lost else (1, 9)  # any table has two rows, and nothing divides by zero
+    high = min(high, np.iinfo(np.int64).max)  # the most that the dice can draw
+    reason = "" if use.rows is None else ", within the table that it indexes"
+    return np.asarray(dice.integers(low, high, shape, endpoint=True)), f"from {low} to {high}{reason}"
+
+
+def _steering(model: Model, index: int, inputs: Mapping[int, Value]) -> Array:
+    """The plain contents that the fewest ops object to."""
+    shape, dtype = inputs[index].shape, inputs[index].dtype
+
+    def candidates() -> Iterator[Array]:
+        yield from (np.full(shape, number).astype(dtype) for number in ((1,) if is_float(dtype) else (3, 1, 0)))
+        if dtype.kind == "i" and (size := math.prod(shape)):
+            yield np.array([1] * (size - 1) + [-1], dtype).reshape(shape)  # as a Reshape takes
+
+    return min(candidates(), key=lambda array: len(infer(model, {**inputs, index: Value.of(array)}).errors))

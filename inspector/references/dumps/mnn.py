@@ -1,0 +1,71 @@
+"""The output/ folder of MNNV2Basic and ModuleBasic: text with no shapes, named after commands and not tensors."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from inspector.references.dumps.entry import Entry, Trust, in_slot, ops_by_file_name
+from inspector.tensor_files.reading import reading, unreadable
+from inspector.tensor_files.text import read_numbers
+from runtime.model import Model, Op
+from runtime.value import Value
+
+_SLOT = re.compile(r"(.*)_(\d{1,4})", re.ASCII)
+_RASTER = re.compile(r"(.*)_raster_(\d{1,6})", re.ASCII)
+_OUTPUT = re.compile(r"\d+_\d{1,4}\.txt|output\.txt", re.ASCII)
+
+
+def read(files: Sequence[Path], model: Model) -> list[Entry]:
+    names = _Names(model)
+    found = {path: meaning for path in files if (meaning := names.meaning(path.name))}
+    if all(meaning.tensor is None for meaning in found.values()):
+        return []
+    return [Entry(path.name, _value(path), *meaning) for path, meaning in found.items()]
+
+
+class _Meaning(NamedTuple):
+    tensor: int | None
+    trust: Trust
+    reader: Op | None = None
+
+
+def _value(path: Path) -> Value:
+    numbers = read_numbers(path)
+    if path.suffix != ".txt":  # a command's file has a line for each run of the last axis
+        with reading(path), path.open("rb") as file:
+            width = len(file.readline().split())
+        if width and numbers.size % width:
+            raise unreadable(path, "its lines are not all of one length, as if it were cut short")
+    with np.errstate(over="ignore"):
+        return Value.of(numbers, None if numbers.dtype.kind == "i" else np.float32)
+
+
+def _spelt(name: str) -> str:
+    return name.replace("/", "_")
+
+
+class _Names:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.ops = ops_by_file_name(model, _spelt)
+        self.ends = {f"{_spelt(model.labels[index])}.txt": index for index in (*model.inputs, *model.outputs)}
+
+    def meaning(self, name: str) -> _Meaning | None:
+        """The tensor that a file holds; None for a file that is no tensor."""
+        if name in self.ends:
+            return _Meaning(self.ends[name], Trust.NAMED)
+        if _OUTPUT.fullmatch(name):  # numbered as the tool was told to, which may not be the model's order
+            return _Meaning((self.model.outputs[0] if len(self.model.outputs) == 1 else None), Trust.NAMED)
+        if not (parts := _SLOT.fullmatch(name)):
+            return None
+        command, slot = parts.groups()
+        if op := self.ops.get(command):
+            return _Meaning(in_slot(op.outputs, slot), Trust.CERTAIN)
+        if op := self.ops.get(command.removeprefix("Input_")):
+            return _Meaning(in_slot(op.inputs, slot), Trust.OPERAND, op)
+        if (raster := _RASTER.fullmatch(command)) and (op := self.ops.get(raster[1])):
+            return _Meaning(in_slot(op.outputs, slot), Trust.GUESS)
+        return _Meaning(None, Trust.GUESS)

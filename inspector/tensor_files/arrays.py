@@ -1,0 +1,137 @@
+"""Files that hold arrays with their shapes: .npy, .npz, .safetensors and dump folders."""
+
+import io
+import lzma
+import math
+import re
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from inspector.tensor_files import manifest
+from inspector.tensor_files.reading import inside, reading, unreadable
+from inspector.tensor_files.text import read_numbers
+from runtime.layout import unpacked
+from runtime.limits import MAX_ELEMENTS, is_possible
+from runtime.value import Array, DType, Shape, show_shape
+
+SUFFIXES = (".npz", ".safetensors")
+
+_BAD_NPY = (ValueError, EOFError, SyntaxError, TypeError, OverflowError, tokenize.TokenError)
+_BAD_ZIP = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError)
+_LONGEST_HEADER = 1 << 14  # bytes; NumPy refuses over 10,000
+_WIDEST = 16  # bytes in a number
+_NUMBER_TYPE = re.compile(r"bool|(u?int|b?float|complex)\w+")
+
+
+class LazyArrays(Mapping[str, Array]):
+    """Each array is read when it is asked for, and is not kept."""
+
+    def __init__(self, readers: Mapping[str, Callable[[], Array]]) -> None:
+        self._readers = readers
+
+    def __getitem__(self, name: str) -> Array:
+        return self._readers[name]()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._readers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+
+def holds_arrays(path: Path) -> bool:
+    """Whether the path is one for `read_arrays`."""
+    return manifest.is_dump(path) if path.is_dir() else path.suffix.lower() in SUFFIXES
+
+
+def read_arrays(path: Path) -> Mapping[str, Array]:
+    """The arrays of an .npz, a .safetensors file or a dump folder, by name, in the order written."""
+    if path.is_dir():
+        return _dump_folder(path)
+    return _safetensors(path) if path.suffix.lower() == ".safetensors" else _npz(path)
+
+
+def read_npy(path: Path) -> Array:
+    with reading(path, *_BAD_NPY), path.open("rb") as file:
+        return _npy(file)
+
+
+def _npy(file: IO[bytes]) -> Array:
+    """The header is read twice, since NumPy sets aside whatever it claims, and zeros compress a thousandfold."""
+    head = io.BytesIO(file.read(_LONGEST_HEADER))
+    first = np.lib.format.read_magic(head) == (1, 0)
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(head)
+    if not is_possible(shape) or dtype.itemsize * math.prod(shape) > _WIDEST * MAX_ELEMENTS:
+        raise ValueError(f"it claims to hold {show_shape(shape)} of {dtype}, which is more than a tensor can")
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _npz(path: Path) -> LazyArrays:
+    with reading(path, *_BAD_ZIP, ValueError):
+        archive = zipfile.ZipFile(path)
+
+    def read(member: zipfile.ZipInfo) -> Array:
+        with reading(path, *_BAD_ZIP, *_BAD_NPY), archive.open(member) as file:
+            return _npy(file)
+
+    members = (member for member in archive.infolist() if member.filename.endswith(".npy"))
+    return LazyArrays({member.filename.removesuffix(".npy"): partial(read, member) for member in members})
+
+
+def _safetensors(path: Path) -> LazyArrays:
+    import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16)
+    from safetensors import SafetensorError, safe_open
+
+    with reading(path, SafetensorError):
+        archive: Any = safe_open(path, "np")
+
+    def read(name: str) -> Array:
+        with reading(path, SafetensorError, TypeError, AttributeError):  # the last two: a type that NumPy lacks
+            return archive.get_tensor(name)
+
+    return LazyArrays({name: partial(read, name) for name in archive.offset_keys()})
+
+
+def _dump_folder(folder: Path) -> LazyArrays:
+    entries = manifest.read_manifest(folder)["tensors"]
+    return LazyArrays({entry["name"]: partial(_dumped, folder, entry) for entry in entries})
+
+
+def _dumped(folder: Path, entry: Mapping[str, Any]) -> Array:
+    path, shape = inside(folder, entry["file"]), tuple(entry["shape"])
+    if path.suffix == ".npy":
+        return read_npy(path)
+    if path.suffix not in (".txt", ".bin"):
+        raise unreadable(path, "only dumps of .npy, raw and text files can be read back")
+    if not _NUMBER_TYPE.fullmatch(entry["dtype"]):
+        raise unreadable(path, f"{manifest.NAME} says that it holds {entry['dtype']!r}, which is no type of number")
+    with reading(path, ValueError, TypeError):
+        if path.suffix == ".txt":
+            return _shaped(_converted(read_numbers(path), np.dtype(entry["dtype"])), shape)
+        memory = np.fromfile(path, entry["dtype"])
+        return unpacked(memory, shape, entry["pack"]) if "pack" in entry else _shaped(memory, shape)
+
+
+def _shaped(numbers: Array, shape: Shape) -> Array:
+    if numbers.size != math.prod(shape):
+        raise ValueError(f"{manifest.NAME} says that it is {show_shape(shape)}, but its size is {numbers.size:,}")
+    return numbers.reshape(shape)
+
+
+def _converted(numbers: Array, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        array = numbers.astype(dtype)
+    if dtype.kind in "biu" and (array != numbers).any():
+        raise ValueError(f"it has numbers that are no {dtype.name}")
+    return array

@@ -1,0 +1,34 @@
+"""What the rest of the program knows about a file format."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from runtime.model import Model
+from runtime.value import Value
+
+
+@dataclass(frozen=True, slots=True)
+class EngineBug:
+    """A known way in which the format's own engine departs from what an op of this model means."""
+
+    op: int
+    message: str  # whole sentences that name the engine and its version, the cause, and a way around it
+    harmless: bool = False  # the engine only clamps where the definition gives NaN or Inf
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    name: str  # the name of its package, and its file extension
+    title: str
+    recognises: Callable[[memoryview], bool]
+    read: Callable[[Path, memoryview], Model]
+    # It is given a shape for every tensor that has one, with the contents of those that the caller has computed.
+    engine_bugs: Callable[[Model, Mapping[int, Value]], Iterable[EngineBug]] = lambda model, values: ()
+
+
+def lazy(name: str) -> Callable[..., Any]:
+    """The function `module:function`, imported when it is first called. Readers and op tables are slow to import."""
+    return lambda *arguments, **keywords: resolve_name(name)(*arguments, **keywords)

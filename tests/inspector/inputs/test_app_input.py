@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from inspector.inputs.app_input import diagnose
+from runtime.errors import FileError
+from tests.inspector.compare.networks import Net
+from tests.oracles.onnx import noise
+
+PIXELS = np.random.default_rng(0).integers(256, size=(1, 3, 6, 8)).astype(np.uint8)
+RIGHT = PIXELS / np.float32(255)
+MEAN, STD = np.float32([[[0.485]], [[0.456]], [[0.406]]]), np.float32([[[0.229]], [[0.224]], [[0.225]]])
+
+
+def interleaved(planes):
+    return planes.transpose(0, 2, 3, 1)
+
+
+def diagnosed(folder, buffer, right=RIGHT):
+    net = Net(1)
+    net.inputs = {"x": right}
+    net.Tanh("x")
+    buffer.tofile(folder / "app.bin")
+    return diagnose(net.job(), str(folder / "app.bin"))
+
+
+@pytest.mark.parametrize(
+    ("buffer", "fixes"),
+    [
+        (RIGHT, ""),
+        (RIGHT[:, ::-1], " after swapping channels 0 and 2"),
+        (RIGHT * 255, " after dividing by 255"),
+        (RIGHT + 0.5, " after subtracting 0.5"),
+        (RIGHT * 2 - 1, " after subtracting -1, then dividing by 2"),
+        (RIGHT[:, :, ::-1], " after flipping it upside down"),
+        (interleaved(RIGHT), " after reordering HWC to CHW"),
+        (
+            interleaved(np.pad(RIGHT, [(0, 0), (0, 1), (0, 0), (0, 0)])),
+            " after dropping the fourth channel of each pixel (alpha, or NC4HW4 padding)",
+        ),
+        (
+            interleaved(PIXELS[:, ::-1]),
+            " after converting it from uint8, then reordering HWC to CHW, then swapping channels 0 and 2,"
+            " then dividing by 255",
+        ),
+    ],
+)
+def test_the_usual_mistakes(tmp_path, buffer, fixes):
+    report = diagnosed(tmp_path, buffer)
+    assert report.text() == f"The app's input matches{fixes}."
+    assert report.data["matches"] == (not fixes)
+
+
+def test_a_missing_normalisation_is_given_with_its_constants(tmp_path):
+    fixes = diagnosed(tmp_path, RIGHT, (RIGHT - MEAN) / STD).data["fixes"]
+    assert fixes == ("subtracting 0.485, 0.456, 0.406", "dividing by 0.229, 0.224, 0.225")
+
+
+def test_planes_for_a_model_that_takes_pixels(tmp_path):
+    assert diagnosed(tmp_path, RIGHT, interleaved(RIGHT)).data["fixes"] == ("reordering CHW to HWC",)
+
+
+def test_another_resize_does_not_hide_a_swap(tmp_path):
+    text = diagnosed(tmp_path, RIGHT[:, ::-1] + noise(*RIGHT.shape) / 100).text()
+    assert text.startswith("The app's input nearly matches after swapping channels 0 and 2: error")
+
+
+def test_another_picture_is_not_explained(tmp_path):
+    assert diagnosed(tmp_path, noise(*RIGHT.shape)).data["fixes"] is None
+
+
+def test_a_buffer_of_another_size_is_refused(tmp_path):
+    with pytest.raises(FileError, match="does not fit 'x', which is 1×3×6×8"):
+        diagnosed(tmp_path, noise(7))
