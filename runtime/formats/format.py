@@ -1,13 +1,13 @@
 """What the rest of the program knows about a file format."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from runtime.model import Model
-from runtime.value import Value
+from runtime.value import Array, Value
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +19,17 @@ class EngineBug:
     harmless: bool = False  # the engine only clamps where the definition gives NaN or Inf
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Cut:
+    """A part of a model's entry graph that is to become a model of its own."""
+
+    ops: tuple[int, ...]  # in execution order, with the ops that declare or compute its constants
+    inputs: Mapping[int, Value]  # each with the shape, type, layout and quantisation that it had in the full run
+    outputs: Mapping[int, Value]  # the same; the new file keeps the order of both
+    constants: Mapping[int, Array] = field(default_factory=dict)  # new contents for stored constants
+    anonymous: bool = False  # whether the names of ops and tensors are replaced with neutral ones
+
+
 @dataclass(frozen=True, slots=True)
 class Format:
     name: str  # the name of its package, and its file extension
@@ -27,6 +38,7 @@ class Format:
     read: Callable[[Path, memoryview], Model]
     # It is given a shape for every tensor that has one, with the contents of those that the caller has computed.
     engine_bugs: Callable[[Model, Mapping[int, Value]], Iterable[EngineBug]] = lambda model, values: ()
+    write_cut: Callable[[Model, Cut], bytes] | None = None  # gives the contents of the new file
 
 
 def lazy(name: str) -> Callable[..., Any]:
