@@ -15,6 +15,7 @@ from runtime.formats.onnx.attributes import Attributes, attributes_of, declared,
 from runtime.formats.onnx.constants import Constants
 from runtime.formats.onnx.ops import NEWEST_OPSET, OPS
 from runtime.formats.onnx.ops.control import call_function
+from runtime.formats.onnx.origin import origin_of
 from runtime.formats.onnx.wire import parse, text
 from runtime.limits import MAX_NESTING
 from runtime.model import Graph, Model, Op, Tensor, Trait
@@ -137,8 +138,9 @@ class _Builder:
     def _op(self, index: int, node: NodeProto, scope: _Scope) -> Op:
         name, kind, domain = text(node.name), text(node.op_type), _domain(node.domain)
         inputs, outputs = (_resolved(names, scope, f"op #{index} {kind}") for names in (node.input, node.output))
+        module, source = origin_of(node)
         if _is_constant(node):
-            return Op(index, name, kind, inputs, outputs, declares=True)
+            return Op(index, name, kind, inputs, outputs, declares=True, scope=module, source=source)
         attributes = attributes_of(node, scope.caller)
         function = self._functions.get((domain, kind, node.overload))
         attrs, weights, subgraphs = {}, {}, []
@@ -170,6 +172,8 @@ class _Builder:
             variant=domain,
             problem=problem,
             traits=OPS.traits(kind) if function is None and not domain else Trait.NONE,
+            scope=module,
+            source=source,
         )
 
     def _call(self, function: FunctionProto, inputs: Sequence[int | None], given: Attributes, outer: _Scope) -> Graph:
