@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from inspector.inputs.assignment import slots_for
-from inspector.inputs.feed import Feed, InputOptions, feed
-from runtime.errors import RunError, UsageError
+from inspector.inputs.feed import Feed, InputOptions, OriginKind, feed
+from inspector.inputs.random_inputs import Distribution
+from inspector.inputs.sequence import CarriedState, FeedSequence, state_outputs
+from runtime.errors import OpscopeError, RunError, UsageError
 from runtime.execute import Edits, Stepper
 from runtime.graph.shapes import Inference, infer
 from runtime.graph.view import ops_needed
@@ -19,7 +23,7 @@ from runtime.load import load
 from runtime.model import Model
 from runtime.precision import Precision
 from runtime.primitives.core import SMALL
-from runtime.value import Value
+from runtime.value import Value, is_float
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class Job:
     options: InputOptions = field(default_factory=InputOptions)
     only: tuple[int, ...] = ()
     precision: Precision | None = None
+    chosen_feed: Feed | None = None  # makes this the job of one run of the sequence
 
     @staticmethod
     def open(
@@ -50,7 +55,7 @@ class Job:
     @cached_property
     def needed(self) -> frozenset[int] | None:
         """The ops that run; None for all of them."""
-        return ops_needed(self.model, self.only) if self.only else None
+        return ops_needed(self.model, (*self.only, *state_outputs(self.model, self.options))) if self.only else None
 
     @cached_property
     def needed_inputs(self) -> tuple[int, ...]:
@@ -61,13 +66,68 @@ class Job:
 
     @cached_property
     def feed(self) -> Feed:
-        return feed(self.model, self.options, self.needed_inputs)
+        """The inputs of this job's run, which is the first unless another was chosen."""
+        return self.chosen_feed or feed(self.model, self.options, self.needed_inputs)
+
+    @cached_property
+    def sequence(self) -> FeedSequence:
+        return FeedSequence(self.model, self.options, self.needed_inputs)
+
+    def with_feed(self, chosen: Feed) -> Job:
+        job = replace(self, chosen_feed=chosen)
+        vars(job).update(needed=self.needed, needed_inputs=self.needed_inputs, sequence=self.sequence)
+        return job
+
+    def run(self, number: int, state: CarriedState | None = None, tokens_from: CarriedState | None = None) -> Run:
+        """One run of the sequence. The arguments are those of `FeedSequence.feed`."""
+        sequence = self.sequence
+        try:
+            return Run(number, sequence.name(number), self.with_feed(sequence.feed(number, state, tokens_from)))
+        except OpscopeError as error:
+            if len(sequence) == 1 or self.options.generate or not 0 <= number < len(sequence):
+                raise
+            return Run(number, sequence.name(number), None, error)
+
+    def runs(self) -> Iterator[Run]:
+        """Every run in order. State passes over a run whose file cannot be used."""
+        state = None
+        for number in range(len(self.sequence)):
+            run = self.run(number, state)
+            yield run
+            if run.job and not self.sequence.independent and number + 1 < len(self.sequence):
+                state = run.state or run.job.final_state()
+
+    def final_state(self, edits: Edits | None = None, tick: Callable[[], None] = lambda: None) -> CarriedState:
+        """Run the model, and return what this run leaves for the next."""
+        stepper, wanted = self.stepper(edits), set(self.sequence.outputs)
+        outputs, variables = {index: each for index in wanted if (each := stepper.given(index))}, stepper.variables
+        for step in stepper.steps():
+            tick()
+            outputs |= {index: value for index, value in step.written.items() if index in wanted}
+            variables = step.state.variables
+        return self.sequence.state_after(self.feed, outputs, variables)
+
+    def random_variants(self) -> Iterator[Job]:
+        """This job with each kind of random input that applies to it; nothing if no input is random.
+
+        The name of each job's feed says which kind it is.
+        """
+        plain = self.feed
+        random = [index for index, origin in plain.origins.items() if origin.kind is OriginKind.RANDOM]
+        for distribution in Distribution if random else ():
+            job = replace(self, options=replace(self.options, distribution=distribution), chosen_feed=None)
+            same = distribution is self.options.distribution
+            made = plain if same else job.feed
+            if same or not all(np.array_equal(made.values[i].array, plain.values[i].array) for i in random):
+                has_floats = any(is_float(made.values[index].dtype) for index in random)
+                name = "random values" if distribution is Distribution.UNIT and not has_floats else str(distribution)
+                yield job.with_feed(replace(made, name=name))
 
     def stated_inputs(self, *, invent: bool = False) -> dict[int, Value]:
         """The shapes of the inputs that the user gave or sized; with `invent`, of all whose rank is known."""
         model, options = self.model, self.options
         ranked = [index for index in self.needed_inputs if model.tensors[index].shape is not None]
-        if not (options.sources or options.shapes or options.arrays):
+        if not options.gives_inputs:
             free = [index for index in ranked if invent and None in (model.tensors[index].shape or ())]
             return {index: value.without_data() for index, value in feed(model, options, free).values.items()}
         slots, origins = slots_for(model, options.shapes, self.needed_inputs), self.feed.origins
@@ -78,7 +138,10 @@ class Job:
         }
 
     def stepper(self, edits: Edits | None = None) -> Stepper:
-        return Stepper(self.model, self.feed.values, needed=self.needed, edits=edits, precision=self.precision)
+        values, variables = self.feed.values, self.feed.variables
+        return Stepper(
+            self.model, values, needed=self.needed, edits=edits, precision=self.precision, variables=variables
+        )
 
     @cached_property
     def inference(self) -> Inference:
@@ -114,6 +177,22 @@ class Job:
 
     def _reachable_graphs(self) -> set[int]:
         return {self.model.entry, *(graph for op in self.model.ops for graph in op.subgraphs)}
+
+
+@dataclass(eq=False)
+class Run:
+    """One run of a job's sequence. It has either a job or an error."""
+
+    number: int
+    name: str
+    job: Job | None
+    error: OpscopeError | None = None  # why its input cannot be used
+    state: CarriedState | None = None
+
+    def finish(self, outputs: Mapping[int, Value], variables: Mapping[int, Value]) -> None:
+        """Hand over what the run computed, so that `Job.runs` need not run the model again to make the next feed."""
+        assert self.job is not None
+        self.state = self.job.sequence.state_after(self.job.feed, outputs, variables)
 
 
 def _outline(value: Value) -> Value:

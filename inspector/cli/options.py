@@ -52,6 +52,22 @@ _RUN_OPTIONS: list[Decorator] = [
     click.option("--std", metavar="R,G,B", help="For images: (pixel/255 - mean) / std."),
     click.option("--normal", metavar="R,G,B", help="For images, as in MNN: (pixel - mean) * normal."),
     click.option("--channels", type=click.Choice(["rgb", "bgr", "gray"], case_sensitive=False), help="For images."),
+    click.option(
+        "--carry",
+        multiple=True,
+        metavar="OUTPUT=INPUT",
+        help="Feed an output into the next run, starting from zeros. It takes globs, and `auto` pairs the usual names.",
+    ),
+    click.option(
+        "--generate",
+        default=0,
+        type=click.IntRange(0, 100_000),
+        metavar="N",
+        help="Run N greedy steps after the prompt.",
+    ),
+    click.option(
+        "--runs", type=click.IntRange(1, 10**9), metavar="N", help="Use the first N inputs, or N random ones."
+    ),
     click.option("--signature", metavar="NAME", help="The entry to run, in a model that has several."),
     click.option(
         "--precision",
@@ -67,7 +83,7 @@ def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def with_opener(**given: Any) -> Any:
-        names = ("sources", "shapes", "seed", "mean", "std", "normal", "channels")
+        names = ("sources", "shapes", "seed", "mean", "std", "normal", "channels", "carry", "generate", "runs")
         options = InputOptions(**{name: given.pop(name) for name in names})
         rest = {name: given.pop(name) for name in ("only", "precision", "keep", "signature")}
         return command(open_job=lambda path: Job.open(path, options, **rest), **given)
@@ -101,6 +117,7 @@ def tell(*sentences: str) -> None:
 
 
 def tell_assumptions(job: Job) -> None:
-    tell(*job.model.notes, *job.feed.notes)
+    """For a command that runs the whole sequence, pass the job of its first run that has one."""
+    tell(*job.model.notes, *(job.sequence.notes if job.chosen_feed else ()), *job.feed.notes)
     if job.precision:
         tell(f"Precision {job.precision.name} is simulated: weights and results are rounded, sums stay float32.")

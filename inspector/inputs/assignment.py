@@ -1,21 +1,21 @@
 """Which input each -i and --shape is meant for."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inspector.inputs import images, sources
 from inspector.inputs.conversion import Note, Slot, check_shape
+from inspector.inputs.folders import InputFolder, files_by_input, visible
 from inspector.tensor_files.mnn_folder import turned_to_nhwc
-from inspector.tensor_files.reading import reading, unreadable
+from inspector.tensor_files.reading import reading
 from runtime.errors import UsageError, unknown_name
 from runtime.limits import MAX_ELEMENTS, MAX_RANK
 from runtime.model import Model
 from runtime.primitives.core import checked_size
 from runtime.value import Array, Shape
 
-FILLS = ("zeros", "ones", "random")
 EXAMPLE = re.compile(r"example:(\d{1,9})")
 
 
@@ -79,8 +79,13 @@ def parse_shape(text: str) -> Shape:
     return shape
 
 
-def assign(model: Model, typed: Sequence[str], slots: Mapping[int, Slot], note: Note) -> dict[int, Given]:
-    """A named source comes first, then files that name their contents, then the rest in the inputs' order."""
+def assign(
+    model: Model, typed: Sequence[str], slots: Mapping[int, Slot], note: Note, optional: Collection[int] = ()
+) -> dict[int, Given]:
+    """A named source comes first, then files that name their contents, then the rest in the inputs' order.
+
+    The `optional` inputs have good values of their own, so they get only what names them.
+    """
     given: dict[int, Given] = {}
     loose: list[str] = []
     for index, source in (split_name(model, text) for text in typed):
@@ -92,17 +97,21 @@ def assign(model: Model, typed: Sequence[str], slots: Mapping[int, Slot], note: 
             loose.append(source)
         else:
             given[index] = Given(source)
-    everywhere = [source for source in loose if source in FILLS or EXAMPLE.fullmatch(source)]
+    everywhere = [source for source in loose if source in sources.FILLS or EXAMPLE.fullmatch(source)]
     archives, single = {}, []
     for source in (source for source in loose if source not in everywhere):
-        if (members := _members(model, source)) is None:
+        if (members := _members(model, source, note)) is None:
             single.append(source)
         else:
             archives[source] = members
     for members in reversed(archives.values()):
         given = {index: members[name] for index in model.inputs for name in _among(model, index, members)} | given
-    given |= _placed(model, single, {index: slot for index, slot in slots.items() if index not in given}, note)
-    missing = [index for index in slots if index not in given]
+    stems = {Path(source).stem for source in single}
+    open_slots = {index: slot for index, slot in slots.items() if index not in given}
+    if len(single) < len(open_slots):
+        open_slots = {index: slot for index, slot in open_slots.items() if index not in optional or slot.name in stems}
+    given |= _placed(model, single, open_slots, note)
+    missing = [index for index in slots if index not in given and index not in optional]
     if everywhere:
         given |= dict.fromkeys(missing, Given(everywhere[-1]))
     elif missing and archives:
@@ -114,24 +123,7 @@ def assign(model: Model, typed: Sequence[str], slots: Mapping[int, Slot], note: 
     return {index: given[index] for index in slots if index in given}
 
 
-def folder_entries(model: Model, source: str) -> list[Path] | None:
-    """The separate inputs in a folder of them, in natural order; None for any other source."""
-    if source in FILLS or not sources.exists(source) or not (folder := sources.path_of(source)).is_dir():
-        return None
-    if sources.is_named_folder(folder) or _files_by_input(model, folder):
-        return None
-    entries = _visible(folder)
-    runs = [
-        each for each in entries if each.is_dir() and (sources.is_named_folder(each) or _files_by_input(model, each))
-    ]
-    runs += [each for each in entries if each.is_file() and each.suffix and each.suffix.lower() in sources.SUFFIXES]
-    runs = [each for each in runs if each.suffix.lower() in images.SUFFIXES] or runs  # labels lie among photos
-    if not runs:
-        raise unreadable(folder, "the folder holds no pictures or tensor files")
-    return sorted(runs, key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(20), each.name))
-
-
-def _members(model: Model, source: str) -> dict[str, Given] | None:
+def _members(model: Model, source: str, note: Note) -> dict[str, Given] | None:
     """What a source holds under names, if it does."""
     if sources.is_typed(source):
         return None
@@ -141,20 +133,12 @@ def _members(model: Model, source: str) -> dict[str, Given] | None:
     if (named := sources.named_arrays(path)) is not None:
         # np.savez(file, array) calls it arr_0, which is no name.
         return None if list(named) == ["arr_0"] else {key: Given(source, named, key) for key in named}
-    return {file.stem: Given(str(file)) for file in _files_by_input(model, path)} if path.is_dir() else None
-
-
-def _visible(folder: Path) -> list[Path]:
-    with reading(folder):
-        return sorted(each for each in folder.iterdir() if not each.name.startswith("."))
-
-
-def _files_by_input(model: Model, folder: Path) -> list[Path]:
-    """The files of a folder that are named after inputs, if the model has several or the folder has nothing else."""
-    labels = {model.labels[index] for index in model.inputs}
-    files = [each for each in _visible(folder) if each.is_file() and each.suffix.lower() in sources.SUFFIXES]
-    named = [each for each in files if each.stem in labels]
-    return named if len(labels) > 1 or named == files else []
+    if not path.is_dir():
+        return None
+    files = {file.stem: file for file in files_by_input(model, path)}
+    for sentence in InputFolder(path, (), tuple(each for each in visible(path) if each not in files.values())).notes:
+        note(sentence)
+    return {name: Given(str(file)) for name, file in files.items()}
 
 
 def _among(model: Model, index: int, members: Mapping[str, Given]) -> list[str]:

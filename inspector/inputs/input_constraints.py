@@ -17,13 +17,13 @@ from runtime.value import is_float
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
+class InputConstraints:
     rows: int | None = None  # of the smallest table that they index
     steers: bool = False  # they decide a shape, a branch or a trip count
     lost: bool = False  # they go on where they cannot be followed
 
 
-def use_of(model: Model, inference: Inference, tensor: int) -> Use:
+def constraints_of(model: Model, inference: Inference, tensor: int) -> InputConstraints:
     """Follows the contents for as long as they stay integers."""
     tables: list[int] = []
     steers = lost = False
@@ -50,7 +50,7 @@ def use_of(model: Model, inference: Inference, tensor: int) -> Use:
                 value = inference[output].value
                 if value is not None and value.data is None and not is_float(value.dtype):
                     waiting.extend(model.readers.get(output, ()))
-    return Use(min(tables, default=None), steers, lost)
+    return InputConstraints(min(tables, default=None), steers, lost)
 
 
 def _rows(applied: Application) -> int | None:

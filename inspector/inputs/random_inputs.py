@@ -3,14 +3,15 @@
 from __future__ import annotations  # or the annotations would import numpy.random
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from enum import StrEnum
 from functools import cache
 
 import numpy as np
 
 from inspector.inputs.conversion import Note, Slot
 from inspector.inputs.images import picture_axes
-from inspector.inputs.input_constraints import Use, use_of
+from inspector.inputs.input_constraints import InputConstraints, constraints_of
 from runtime.errors import UsageError
 from runtime.graph.shapes import infer
 from runtime.limits import MAX_ELEMENTS, MAX_RANK, is_possible
@@ -22,11 +23,30 @@ TRIAL_SIZES = ((224, 16), (256, 128), (320, 1024), (32, 16000), (48, 1))
 STEERING_SIZE = 8  # the most elements of an input that is taken for a shape, an axis or a count
 
 
-def invent(
-    model: Model, slots: Mapping[int, Slot], fills: Mapping[int, str], known: Mapping[int, Value], seed: int, note: Note
+Following = Callable[[Mapping[int, Value]], Mapping[int, Value]]  # the inputs that follow from the others' shapes
+
+
+class Distribution(StrEnum):
+    """The kinds of random input, in the order in which to try them. Each is the words that describe it."""
+
+    UNIT = "random values from 0 to 1"
+    SIGNED = "random values of both signs"
+    PADDED = "random values and a mask with padding"
+
+
+def generate_inputs(
+    model: Model,
+    slots: Mapping[int, Slot],
+    fills: Mapping[int, str],
+    known: Mapping[int, Value],
+    seed: int,
+    distribution: Distribution,
+    following: Following,
+    note: Note,
 ) -> dict[int, Value]:
     """Values for the inputs in `fills`, each zeros, ones or random, that go with the `known` ones."""
-    outlines = _outlines(model, {index: slots[index] for index in fills}, known, note)
+    outlines = _outlines(model, {index: slots[index] for index in slots if index in fills}, known, following, note)
+    known = {**known, **following({**known, **outlines})}
     inference = cache(lambda: infer(model, {**{i: each.without_data() for i, each in known.items()}, **outlines}))
     values: dict[int, Value] = {}
     described = []
@@ -36,13 +56,14 @@ def invent(
             values[index] = Value.of(np.full(outline.shape, fills[index] == "ones", outline.dtype))
             continue
         small = outline.size <= STEERING_SIZE
-        use = use_of(model, inference(), index) if small or not is_float(outline.dtype) else Use()
+        use = constraints_of(model, inference(), index) if small or not is_float(outline.dtype) else InputConstraints()
         if use.steers and small and use.rows is None and not (is_float(outline.dtype) and use.lost):
             array = _steering(model, index, {**known, **outlines, **values})
             words = f"{array.tolist()}, since it decides a shape, a branch or a count"
         else:
             # Each input has its own stream, so that --only changes no value.
-            array, words = _random(outline, slot, use, np.random.default_rng([seed, model.inputs.index(index)]))
+            generator = np.random.default_rng([seed, model.inputs.index(index)])
+            array, words = _random(outline, slot, use, distribution, generator)
         values[index] = Value.of(array, outline.dtype)
         described.append(f"{slot.name!r} is {words}")
     if described:
@@ -50,7 +71,9 @@ def invent(
     return values
 
 
-def _outlines(model: Model, slots: Mapping[int, Slot], known: Mapping[int, Value], note: Note) -> dict[int, Value]:
+def _outlines(
+    model: Model, slots: Mapping[int, Slot], known: Mapping[int, Value], following: Following, note: Note
+) -> dict[int, Value]:
     def outlines(side: int, length: int) -> dict[int, Value]:
         taken = dict(known) | {
             i: Value(slot.fixed, _dtype(slot)) for i, slot in slots.items() if slot.fixed is not None
@@ -67,7 +90,10 @@ def _outlines(model: Model, slots: Mapping[int, Slot], known: Mapping[int, Value
     chosen = outlines(*TRIAL_SIZES[0])
     if free := [index for index, slot in slots.items() if slot.fixed is None]:
         trials = (outlines(*sizes) for sizes in TRIAL_SIZES)
-        chosen = next((each for each in trials if not infer(model, {**known, **each}).errors), chosen)
+        working = (
+            each for each in trials if not infer(model, {**known, **each, **following({**known, **each})}).errors
+        )
+        chosen = next(working, chosen)
         sizes = (f"{slots[i].name!r} {show_shape(slots[i].shape)} is {show_shape(chosen[i].shape)}" for i in free)
         note(f"Free dimensions were given sizes, which --shape can change: {'; '.join(sizes)}.")
     return chosen
@@ -104,14 +130,21 @@ def _sized(model: Model, index: int, slot: Slot, others: Mapping[int, Value], si
     return tuple(size(axis) if each is None else each for axis, each in enumerate(slot.shape))
 
 
-def _random(outline: Value, slot: Slot, use: Use, dice: np.random.Generator) -> tuple[Array, str]:
+def _random(
+    outline: Value, slot: Slot, use: InputConstraints, distribution: Distribution, generator: np.random.Generator
+) -> tuple[Array, str]:
     shape, dtype = outline.shape, outline.dtype
     if "mask" in slot.name.lower() and use.rows is None:
+        if distribution is Distribution.PADDED and shape and shape[-1] > 1:
+            kept = shape[-1] - max(shape[-1] // 4, 1)
+            return np.broadcast_to(np.arange(shape[-1]) < kept, shape).astype(dtype), f"{kept} ones and then padding"
         return np.ones(shape, dtype), "all ones, as a mask that hides nothing"
+    if is_float(dtype) and distribution is Distribution.SIGNED:
+        return generator.standard_normal(shape, np.float32), "normal, with mean 0 and deviation 1"
     if is_float(dtype) or dtype.kind == "c":  # never negative, so that a logarithm or a root raises no false alarm
-        return dice.random(shape, np.float32), "from 0 to 1"
+        return generator.random(shape, np.float32), "from 0 to 1"
     if dtype.kind == "b":
-        return dice.random(shape) < 0.5, "true or false"
+        return generator.random(shape) < 0.5, "true or false"
     least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (0, 7)
     if use.rows is not None:
         low, high = 0, min(use.rows - 1, most)
@@ -121,9 +154,9 @@ def _random(outline: Value, slot: Slot, use: Use, dice: np.random.Generator) -> 
         low, high = least, most
     else:
         low, high = (0, 1) if use.lost else (1, 9)  # any table has two rows, and nothing divides by zero
-    high = min(high, np.iinfo(np.int64).max)  # the most that the dice can draw
+    high = min(high, np.iinfo(np.int64).max)  # the most that the generator can give
     reason = "" if use.rows is None else ", within the table that it indexes"
-    return np.asarray(dice.integers(low, high, shape, endpoint=True)), f"from {low} to {high}{reason}"
+    return np.asarray(generator.integers(low, high, shape, endpoint=True)), f"from {low} to {high}{reason}"
 
 
 def _steering(model: Model, index: int, inputs: Mapping[int, Value]) -> Array:

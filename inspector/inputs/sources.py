@@ -19,6 +19,7 @@ from runtime.errors import UsageError
 from runtime.layout import padded_size, unpacked
 from runtime.value import Array, Layout, is_float, show_shape
 
+FILLS = ("zeros", "ones", "random")
 RAW = (".bin", ".raw", ".dat")
 TEXT = (".txt", ".csv", ".tsv", "")  # MNN's dumps have no extension
 SUFFIXES = (".npy", ".json", *arrays.SUFFIXES, *images.SUFFIXES, *RAW, *TEXT)
@@ -103,9 +104,9 @@ def fitted(array: Array, slot: Slot, source: str, note: Note, *, loose: bool = F
     return cast(array, slot, source, note)
 
 
-def listed(names: list[str]) -> str:
-    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-    return ", ".join(map(repr, names[:8])) + more or "none"
+def listed(names: list[str], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more or "none"
 
 
 def _typed(text: str, slot: Slot, note: Note) -> Array:

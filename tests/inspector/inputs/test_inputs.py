@@ -7,7 +7,8 @@ import pytest
 import safetensors.numpy
 
 import samples
-from inspector.inputs.feed import InputOptions, feed, input_sets, read_value
+from inspector.inputs.feed import InputOptions, feed, read_value
+from inspector.job import Job
 from runtime.errors import FileError, OpscopeError, UsageError
 from runtime.load import load
 from runtime.model import Example
@@ -256,7 +257,7 @@ def test_examples_in_the_model():
     model = taking(tensor(shape=X.shape), examples=examples)
     np.testing.assert_array_equal(fed(model)[0]["x"], X)
     np.testing.assert_array_equal(fed(model, "example:1")[0]["x"], X + 1)
-    assert [name for name, _ in input_sets(model, InputOptions())] == ["example:0", "example:1"]
+    assert [run.name for run in Job(model).runs()] == ["example:0", "example:1"]
 
 
 def test_a_sample_has_its_own_input_but_a_copy_has_not():
@@ -271,11 +272,11 @@ def test_a_folder_of_inputs_is_a_run_each(tmp_path):
     for number in (10, 2):
         saved(np.array([[number]]), f"runs/take{number}.npy")
     (tmp_path / "runs/README.md").touch()
-    runs = input_sets(BERT, InputOptions(("ids=runs", "mask=ones")))
-    found = [(name, feed(BERT, options, BERT.inputs).values[0].item()) for name, options in runs]
+    runs = Job(BERT, InputOptions(("ids=runs", "mask=ones"))).runs()
+    found = [(run.name, run.job.feed.values[0].item()) for run in runs]
     assert found == [("take2.npy", 2), ("take10.npy", 10)]
     assert "holds 2 inputs, and the first is used" in fed(BERT, "ids=runs")[1]
-    assert len(input_sets(BERT, InputOptions(("ones",)))) == 1
+    assert len(Job(BERT, InputOptions(("ones",))).sequence) == 1
 
 
 def test_arrays_from_python_are_copied():
