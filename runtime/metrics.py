@@ -1,14 +1,21 @@
-"""How far one array is from another."""
+"""How far one array is from another. docs/diff.md defines each measure."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from runtime.value import Array, Value, is_float
 
-FLOOR = 1e-6  # the least reference that an error is divided by
+FLOOR = 1e-6  # `error` is never divided by less
 MASK = -9999.0  # attention masks use -10000 and below for "never"
+FLOAT32_ROUNDING = 4e-6  # of an element's own magnitude: some thirty units in the last place
+
+MIN_SLICE = 4  # fewer elements do not show a scale
+SLICE_MARGIN = 5  # a part of a tensor may be off by this many tolerances, measured on its own scale
+MIN_SLICE_SCALE = 0.01  # of the numbers around it, for a slice that is nearly constant or mostly zero
+_SAMPLES = 4096  # elements from which the typical magnitudes are taken
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,10 +23,14 @@ class Measures:
     error: float  # max|a - b| / max|reference|
     absolute: float  # max|a - b|
     cosine: float
-    unmasked: float  # the error without mask values, beside which any other difference would look like none
+    unmasked: float  # like `error`, but without mask values, beside which any other difference would look like none
+    scaled: float  # with every part of the tensor on its own scale; this one decides
+    signal: float = 0.0  # the sum of the reference's squares
+    noise: float = 0.0  # the sum of the differences' squares
 
 
-UNRELATED = Measures(math.inf, math.inf, math.nan, math.inf)
+IDENTICAL = Measures(0.0, 0.0, 1.0, 0.0, 0.0)
+UNRELATED = Measures(math.inf, math.inf, math.nan, math.inf, math.inf, 0.0, math.inf)
 
 
 def is_numeric(value: Value) -> bool:
@@ -37,34 +48,149 @@ def numbers(value: Value) -> Array:
     return array if array.dtype == np.float32 else array.astype(np.float32 if array.itemsize < 4 else np.float64)
 
 
-def measure(got: Array, want: Array) -> Measures:
-    """Of two float arrays of one shape. A NaN or Inf must be on both sides, or the error is infinite."""
+@np.errstate(all="ignore")
+def measure(got: Array, want: Array, *, rounding: float = FLOAT32_ROUNDING, noise: float = 0.0) -> Measures:
+    """Compare two float arrays of one shape. A NaN or Inf must be on both sides, or the error is infinite.
+
+    `rounding` (relative) and `noise` (absolute) are differences that the scaled error does not count.
+    """
     if not got.size:
-        return Measures(0.0, 0.0, 1.0, 0.0)
-    a, b = _flat_together(got, want)
-    gaps = np.abs(a - b)
-    absolute = float(gaps.max())
-    if not math.isfinite(absolute):
-        finite = np.isfinite(a) & np.isfinite(b)
-        if finite.all() or not np.array_equal(a[~finite], b[~finite], equal_nan=True):
-            return UNRELATED
-        return measure(a[finite], b[finite])
-    low, high = float(b.min()), float(b.max())
-    error = unmasked = absolute / max(-low, high, FLOOR)
-    if low <= MASK and high < -low / 10 and (shown := b > MASK).any():
-        unmasked = float(gaps[shown].max()) / max(float(np.abs(b[shown]).max()), FLOOR)
-    return Measures(error, absolute, _cosine(a, b) if absolute else 1.0, unmasked)
+        return IDENTICAL
+    gaps = np.abs(got - want)
+    absolute, low, high = float(gaps.max()), float(want.min()), float(want.max())
+    if math.isfinite(absolute) and low > MASK:
+        return _measure_plain(got, want, gaps, absolute, max(-low, high), rounding, noise)
+    same = ~np.isfinite(want) & ((got == want) | (np.isnan(got) & np.isnan(want)))
+    shown = ~(same | masked(got, want))
+    if not np.isfinite(gaps).all(where=shown):
+        return UNRELATED
+    got_shown, want_shown, gaps_shown = (np.where(shown, each, 0) for each in (got, want, gaps))
+    peak = float(np.abs(want_shown).max())
+    plain = _measure_plain(got_shown, want_shown, gaps_shown, float(gaps_shown.max()), peak, rounding, noise)
+    absolute = float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0, where=~same))
+    error = absolute / max(float(np.abs(want).max(initial=0, where=np.isfinite(want))), FLOOR)
+    return Measures(error, absolute, plain.cosine, plain.unmasked, plain.scaled, plain.signal, plain.noise)
 
 
-def _flat_together(got: Array, want: Array) -> tuple[Array, Array]:
-    """Both in the first one's memory order, which spares a copy of channels-last arrays."""
-    if got.flags.c_contiguous:
-        return got.ravel(), want.ravel()
-    order = sorted(range(got.ndim), key=got.strides.__getitem__, reverse=True)
-    return got.transpose(order).ravel(), want.transpose(order).ravel()
+def masked(got: Array, want: Array) -> Array:
+    """Where both sides hold a mask, however each spells it: -Inf, the lowest float, -65504, -1e9 or -10000.
+
+    Masks lie far below everything else. Two such values that are near each other must be equal but for rounding,
+    since a large activation that is wrong looks the same.
+    """
+    deep = (got <= MASK) & (want <= MASK)
+    if not deep.any() or deep.all():
+        return np.zeros_like(deep)
+    rest = float(np.abs(want).max(initial=0, where=~deep & np.isfinite(want)))
+    upper, lower = np.maximum(got, want), np.minimum(got, want)
+    respelt = (lower <= -65000) & (lower < 1.5 * upper)
+    return np.asarray(deep & (upper < -50 * rest) & (respelt | (lower >= upper * (1 + FLOAT32_ROUNDING))))
 
 
-def _cosine(a: Array, b: Array) -> float:
-    a, b = a.astype(np.float64, copy=False), b.astype(np.float64, copy=False)
-    lengths = math.sqrt(a.dot(a)) * math.sqrt(b.dot(b))
-    return max(-1.0, min(float(a.dot(b)) / lengths, 1.0)) if lengths else 0.0
+def _measure_plain(
+    got: Array, want: Array, gaps: Array, absolute: float, peak: float, rounding: float, noise: float
+) -> Measures:
+    """Of finite arrays without masks."""
+    wide = not 1e-12 < peak + absolute < 1e12  # The squares would not fit float32.
+    signal = _energy(want, wide)
+    if not absolute:
+        return Measures(0.0, 0.0, 1.0, 0.0, 0.0, signal)
+    error, squared = absolute / max(peak, FLOOR), _energy(gaps, wide)
+    length, wanted_length = math.sqrt(_energy(got, wide)), math.sqrt(signal)
+    # This form keeps its digits when the cosine is nearly 1.
+    lengths = length * wanted_length
+    cosine = 1 - (squared - (length - wanted_length) ** 2) / (2 * lengths) if lengths else 0.0
+    scaled = float(scaled_errors(got, want, gaps, rounding=rounding, noise=noise).max())
+    return Measures(error, absolute, max(-1.0, min(cosine, 1.0)), error, scaled, signal, squared)
+
+
+def _energy(array: Array, wide: bool) -> float:
+    flat = array.ravel("K").astype(np.float64) if wide else array.ravel("K")
+    return float(flat.dot(flat))
+
+
+@np.errstate(all="ignore")
+def scaled_errors(got: Array, want: Array, gaps: Array, *, rounding: float, noise: float = 0.0) -> Array:
+    """Each element's error beyond rounding, divided by the scale of the part of the tensor that it lies in."""
+    magnitudes = np.abs(want)
+    peak = float(magnitudes.max()) or float(gaps.max())
+    # Sigmoid, softmax and their like are exact only to the last digits of 1, however small their result is.
+    excess = gaps - (magnitudes * rounding + (noise + min(peak, 1) * rounding / 16))
+    if not (excess > 0).any():
+        return np.zeros_like(gaps)
+    scales = np.minimum(SLICE_MARGIN * _local_scales(want, magnitudes), peak)
+    whole = (got == np.rint(got)) & (want == np.rint(want)) & (magnitudes < 2 / rounding)
+    if (whole & (gaps > 0)).any():  # Ids and counts are often held in floats, and must be equal.
+        for axes in (None, *slice_axes(want.shape)):
+            ids = whole.all(axes, keepdims=True)
+            scales, excess = np.where(ids, np.minimum(scales, 1), scales), np.where(ids, gaps, excess)
+    return np.asarray(np.maximum(excess, 0) / np.maximum(scales, peak * 1e-30 + 1e-44))
+
+
+def slice_axes(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """For each axis that cuts a tensor into slices of a useful size, the other axes."""
+    size = math.prod(shape)
+    for axis, length in enumerate(shape):
+        if length > 1 and size >= MIN_SLICE * length:
+            yield tuple(other for other in range(len(shape)) if other != axis)
+
+
+def _local_scales(want: Array, magnitudes: Array) -> Array:
+    """The smallest of the element's own size, the tensor's range, and the ranges of the slices through the element."""
+    flat = magnitudes.ravel("K")
+    sample = flat[:: flat.size // _SAMPLES | 1]
+    sample = sample[sample > 0]
+    if not sample.size and not (sample := flat[flat > 0]).size:
+        return np.full_like(want, np.inf)
+    small, typical = np.sort(sample)[[sample.size // 10, sample.size // 2]].tolist()
+    scales = magnitudes + 10 * small
+    if want.size >= MIN_SLICE:
+        scales = np.minimum(scales, float(want.max()) - float(want.min()) or typical)
+    for axes in slice_axes(want.shape):
+        low, high = want.min(axes, keepdims=True), want.max(axes, keepdims=True)
+        peak = np.maximum(-low, high)
+        # What a ReLU leaves of a slice says nothing about the size of the sums that made it.
+        floor = MIN_SLICE_SCALE * np.where(low == 0, np.maximum(peak, typical), peak)
+        scales = np.minimum(scales, np.clip(high - low, floor, np.maximum(peak, floor)))
+    return scales
+
+
+@np.errstate(all="ignore")
+def mean_slice_error(got: Array, want: Array) -> float:
+    """The relative L2 error of a typical slice, along the axis where that is largest. A slice counts as at most 1."""
+    noise, signal = np.square(got - want, dtype=np.float64), np.square(want, dtype=np.float64)
+    means = [0.0]
+    for axes in slice_axes(want.shape):
+        energies = signal.sum(axes)
+        if (alive := (energies > 0) & np.isfinite(energies)).any():
+            means.append(float(np.fmin(np.sqrt(noise.sum(axes)[alive] / energies[alive]), 1).mean()))
+    return max(means)
+
+
+def sqnr(signal: float, noise: float) -> float:
+    """The ratio of signal to noise in decibels, from two sums of squares."""
+    if not noise:
+        return math.inf
+    return 10 * math.log10(signal / noise) if 0 < signal / noise < math.inf else -math.inf
+
+
+def is_class_scores(array: Array) -> bool:
+    """Whether the last axis can be taken for classes or tokens: a batch or a sequence of logits or probabilities."""
+    shape = [size for size in array.shape if size != 1]
+    return 0 < len(shape) <= 3 and array.ndim <= 3 + (len(shape) == 1) and array.size > 0 and is_float(array.dtype)
+
+
+@np.errstate(all="ignore")
+def class_agreement(got: Array, want: Array) -> tuple[Array, Array]:
+    """For each row of class scores: whether the top class is the same, and the KL divergence from the reference."""
+    width = next(size for size in reversed((1, *want.shape)) if size != 1 or want.size == 1)
+    got, want = (each.reshape(-1, width).astype(np.float64) for each in (got, want))
+    are_probabilities = want.min() >= 0 and np.allclose(want.sum(1), 1, atol=0.02)
+
+    def log_probabilities(rows: Array) -> Array:
+        rows = np.log(np.maximum(rows, 1e-12)) if are_probabilities else rows - rows.max(1, keepdims=True)
+        return np.asarray(rows - np.log(np.exp(rows).sum(1, keepdims=True)))
+
+    log_p, log_q = log_probabilities(want), log_probabilities(got)
+    terms = np.where(np.isneginf(log_p), 0, np.exp(log_p) * (log_p - log_q))
+    return got.argmax(1) == want.argmax(1), np.nan_to_num(terms.sum(1), nan=np.inf, posinf=np.inf).clip(0)

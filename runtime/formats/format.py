@@ -1,12 +1,13 @@
 """What the rest of the program knows about a file format."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from runtime.model import Model
+from runtime.plan.draft import Draft, Section
 from runtime.value import Array, Value
 
 
@@ -39,6 +40,8 @@ class Format:
     # It is given a shape for every tensor that has one, with the contents of those that the caller has computed.
     engine_bugs: Callable[[Model, Mapping[int, Value]], Iterable[EngineBug]] = lambda model, values: ()
     write_cut: Callable[[Model, Cut], bytes] | None = None  # gives the contents of the new file
+    # How its engine turns ops into commands. Without this, the plan has one command for each op.
+    lower: Callable[[Draft, Sequence[Section]], None] | None = None
 
 
 def lazy(name: str) -> Callable[..., Any]:
