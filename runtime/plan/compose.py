@@ -1,4 +1,4 @@
-"""Two strided copies in a row, as copies from the first one's origin. Unlike MNN's fusion, this is exact."""
+"""Two strided copies in a row, as copies from the first one's origin. The result is always exact."""
 
 from __future__ import annotations
 

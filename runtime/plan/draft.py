@@ -1,10 +1,11 @@
-"""A plan in the making. A format's lowering fills one in, and `build` counts and freezes it."""
+"""An unfinished plan. A format's lowering fills it in, and `assemble` adds the use counts and freezes it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from runtime.model import Model, Op, Usage
-from runtime.plan.plan import Command, ConstantOp
+from runtime.plan.plan import Command, ConstantOp, PathChooser
 from runtime.plan.region import Region
 from runtime.value import Value
 
@@ -31,6 +32,7 @@ class Draft:
     const_uses: dict[int, int] = field(default_factory=dict)  # has each CONSTANT that an op computes
     approximate: set[int] = field(default_factory=set)
     engine: str = ""
+    choose_paths: PathChooser | None = None
 
     def add(self, name: str, value: Value) -> int:
         index = len(self.model.tensors) + len(self.added)
@@ -44,6 +46,9 @@ class Draft:
         """Give a usage to those that have none."""
         for index in tensors:
             self.usage.setdefault(index, usage)
+
+
+Lower: TypeAlias = Callable[[Draft, Sequence[Section]], None]
 
 
 def start(model: Model, values: Mapping[int, Value], sections: Sequence[Section]) -> Draft:

@@ -1,8 +1,9 @@
 """The plan as plain data. Tensors keep the model's indices; those that the engine adds are numbered after them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from runtime.model import Usage
 from runtime.plan.region import Region
@@ -48,7 +49,7 @@ class Convert:
 
 @dataclass(frozen=True, slots=True)
 class RasterPath:
-    """How MNN's CPU backend carries a raster out, at one pack and thread count."""
+    """How the engine's CPU backend carries a raster out, at one pack and thread count."""
 
     path: str  # fast_blit, single_convert or general
     need_zero: bool
@@ -68,9 +69,9 @@ class RasterPath:
 class Raster:
     regions: tuple[Region, ...]  # after fusion
     fused: tuple[int, ...]  # the ops whose data movement it performs, in execution order
-    path: RasterPath | None = None  # only MNN has paths
+    path: RasterPath | None = None  # None unless the format's lowering models its engine
     warnings: tuple[str, ...] = ()  # known planning bugs that strike here
-    region_warnings: tuple[str, ...] = ()  # those of them that lie in the regions, whatever the path
+    region_warnings: tuple[tuple[int, str], ...] = ()  # those that lie in the regions, each with the op that it spoils
     serial: bool = False  # its regions overlap, so they keep their order on one thread
     cause: str = ""  # why the engine cannot do without it, in a sentence
     fill: float = 0  # what the result holds where no region writes
@@ -101,6 +102,10 @@ class ConstantOp:
     releasable_inputs: tuple[int, ...]  # positions in the op's inputs
 
 
+# Gives each raster its path, for the given tensors, pack and thread count.
+PathChooser: TypeAlias = Callable[[Sequence[Command], Mapping[int, PlannedTensor], int, int], Iterable[Command]]
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     pack: int
@@ -109,4 +114,5 @@ class Plan:
     constant_ops: tuple[ConstantOp, ...]
     commands: tuple[Command, ...]  # in execution order, graph after graph
     approximate: frozenset[int] = frozenset()  # ops whose lowering has not been checked against the engine
-    engine: str = ""  # whose plan this is; empty for the plain account of a format without a lowering table
+    engine: str = ""  # whose plan this is; empty for the plain account of a format without a lowering
+    choose_paths: PathChooser | None = None

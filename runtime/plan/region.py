@@ -1,4 +1,4 @@
-"""A region: a strided copy of up to three axes, as MNN's Raster op performs it."""
+"""A region: a strided copy of up to three axes, which is the unit of all data movement in a plan."""
 
 from __future__ import annotations
 

@@ -17,4 +17,10 @@ def recognises(data: memoryview) -> bool:
     return all(each is not None and each.size > 0 and each.min() > 0 and each.max() < len(data) for each in lists)
 
 
-FORMAT = Format("mnn", "MNN", recognises, read=lazy(f"{__name__}.reader:read"))
+FORMAT = Format(
+    "mnn",
+    "MNN",
+    recognises,
+    read=lazy(f"{__name__}.reader:read"),
+    lower=lazy(f"{__name__}.plan.lowering:lower"),
+)

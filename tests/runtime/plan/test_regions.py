@@ -7,12 +7,12 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from runtime.formats.mnn.plan import packing
+from runtime.formats.mnn.plan.faults import fusion_error
+from runtime.formats.mnn.plan.fuse import fused
 from runtime.layout import packed, packed_offset, unpacked
 from runtime.model import Usage
-from runtime.plan import packing
-from runtime.plan.bugs import fusion_error
 from runtime.plan.compose import Strided, composed
-from runtime.plan.fuse import fused
 from runtime.plan.plan import PlannedTensor
 from runtime.plan.region import Axis, Region, View, merged, unrolled
 from runtime.plan.replay import destinations, replay, sources

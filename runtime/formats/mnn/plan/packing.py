@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from runtime.formats.mnn.plan.fuse import fused
 from runtime.layout import batch_channel_area
-from runtime.plan.fuse import fused
 from runtime.plan.plan import Convert, PlannedTensor
 from runtime.plan.region import Axis, Region
 

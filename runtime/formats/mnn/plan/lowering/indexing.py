@@ -1,7 +1,7 @@
 """Ops that read or write at positions, which MNN runs as a `While`: a loop of strided copies, not control flow."""
 
-from runtime.formats.mnn.lowering.builder import Builder, Lowering
-from runtime.formats.mnn.lowering.regions import around, dense, flattened, swapped
+from runtime.formats.mnn.plan.lowering.builder import Builder, Lowering
+from runtime.formats.mnn.plan.lowering.regions import around, dense, flattened, swapped
 from runtime.model import Op
 from runtime.plan.region import Axis, Region
 from runtime.value import Layout

@@ -3,8 +3,8 @@
 import math
 from itertools import groupby
 
-from runtime.formats.mnn.lowering.builder import Builder, Lowering
-from runtime.formats.mnn.lowering.regions import broadcast, convert, dense, flattened, permute, swapped, temp_in
+from runtime.formats.mnn.plan.lowering.builder import Builder, Lowering
+from runtime.formats.mnn.plan.lowering.regions import broadcast, convert, dense, flattened, permute, swapped, temp_in
 from runtime.formats.mnn.types import INT
 from runtime.model import Op
 from runtime.plan.region import Axis, Region, unrolled

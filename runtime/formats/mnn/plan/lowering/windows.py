@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import groupby, product
 from typing import NamedTuple
 
-from runtime.formats.mnn.lowering.builder import Builder, Lowering
 from runtime.formats.mnn.ops.convolution import window_of
+from runtime.formats.mnn.plan.lowering.builder import Builder, Lowering
 from runtime.model import Op
 from runtime.plan.region import Axis, Region, View, check_region_count, unrolled
 from runtime.primitives.move import strides_of
@@ -24,7 +24,7 @@ class _Span(NamedTuple):
     dst: int
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """A stretch of one axis, with the offset at which it starts on each side."""
 
     axis: Axis
@@ -45,31 +45,33 @@ def _spans(shape: Shape, widths: Sequence[tuple[int, int]]) -> list[_Span]:
     return [_Span(*group, src, dst) for group, src, dst in zip(groups, *strides, strict=True)]
 
 
-def _centre(span: _Span) -> _Run:
+def _centre(span: _Span) -> _Stretch:
     length, before, after, src, dst = span
-    return _Run(Axis(length + min(before, 0) + min(after, 0), src, dst), max(-before, 0) * src, max(before, 0) * dst)
+    return _Stretch(
+        Axis(length + min(before, 0) + min(after, 0), src, dst), max(-before, 0) * src, max(before, 0) * dst
+    )
 
 
-def _borders(span: _Span, mode: str) -> Iterator[_Run]:
+def _borders(span: _Span, mode: str) -> Iterator[_Stretch]:
     length, before, after, src, dst = span
     skip = int(mode == "REFLECT")
     step = 0 if mode == "EDGE" else -src
     if before > 0:
-        yield _Run(Axis(before, step, dst), 0 if mode == "EDGE" else (before - 1 + skip) * src, 0)
+        yield _Stretch(Axis(before, step, dst), 0 if mode == "EDGE" else (before - 1 + skip) * src, 0)
     if after > 0:
-        yield _Run(Axis(after, step, dst), (length - 1 - skip) * src, (before + length) * dst)
+        yield _Stretch(Axis(after, step, dst), (length - 1 - skip) * src, (before + length) * dst)
 
 
-def _outer_rows(span: _Span, mode: str) -> Iterator[_Run]:
+def _outer_rows(span: _Span, mode: str) -> Iterator[_Stretch]:
     """Each index of an axis before the last three, which gets only the inner axes' borders, from the row MNN picks."""
     skip = int(mode == "REFLECT")
     for place in range(span.before + span.length + span.after):
         row = place - span.before
         row = 2 * span.length - row - skip - 1 if row >= span.length else row
-        yield _Run(Axis(1, 0, 0), (1 + skip - row if row < 0 else row) * span.src, place * span.dst)
+        yield _Stretch(Axis(1, 0, 0), (1 + skip - row if row < 0 else row) * span.src, place * span.dst)
 
 
-def _regions(origin: int, runs: Sequence[_Run]) -> list[Region]:
+def _regions(origin: int, runs: Sequence[_Stretch]) -> list[Region]:
     return unrolled(origin, [run.axis for run in runs], sum(run.src for run in runs), sum(run.dst for run in runs))
 
 
@@ -134,16 +136,16 @@ def im2col(build: Builder, op: Op, x: int) -> None:
     taps, area = math.prod(window.kernel), rows * columns
     check_region_count(taps)
 
-    def runs(axis: int, length: int, places: int, src: int, dst: int, tap_stride: int) -> Iterator[_Run]:
+    def runs(axis: int, length: int, places: int, src: int, dst: int, tap_stride: int) -> Iterator[_Stretch]:
         step = window.strides[axis]
         for tap in range(window.kernel[axis]):
             start = tap * window.dilations[axis] - window.before[axis]
             first, stop = max(-(start // step), 0), min((length - 1 - start) // step + 1, places)
             if first < stop:
                 offsets = (start + first * step) * src, tap * tap_stride + first * dst
-                yield _Run(Axis(stop - first, step * src, dst), *offsets)
+                yield _Stretch(Axis(stop - first, step * src, dst), *offsets)
 
-    planes = _Run(Axis(batch * channels, height * width, taps * area), 0, 0)
+    planes = _Stretch(Axis(batch * channels, height * width, taps * area), 0, 0)
     down = runs(0, height, rows, width, columns, window.kernel[1] * area)
     regions = [
         each for pair in product(down, runs(1, width, columns, 1, 1, area)) for each in _regions(x, [planes, *pair])

@@ -6,9 +6,10 @@ from itertools import groupby
 
 from runtime.call import guarded
 from runtime.errors import NotKnownYet, RunError
-from runtime.formats.mnn.lowering import compute, indexing, int8, moves, recurrent, slices, windows
-from runtime.formats.mnn.lowering.builder import Builder, Lowering
-from runtime.formats.mnn.lowering.constants import SPLITS_MODULE, fold_constants, shape_inputs
+from runtime.formats.mnn.plan.lowering import compute, indexing, int8, moves, recurrent, slices, windows
+from runtime.formats.mnn.plan.lowering.builder import Builder, Lowering
+from runtime.formats.mnn.plan.lowering.constants import SPLITS_MODULE, fold_constants, shape_inputs
+from runtime.formats.mnn.plan.paths import with_paths
 from runtime.model import Op, Usage
 from runtime.plan.draft import Draft, Section
 from runtime.plan.plain import rasters_of
@@ -33,7 +34,7 @@ _UNCHECKED = {
 
 
 def lower(draft: Draft, sections: Sequence[Section]) -> None:
-    draft.engine = "MNN"
+    draft.engine, draft.choose_paths = "MNN", with_paths
     static = draft.model.metadata.get("usage") == "INFERENCE_STATIC"  # it was lowered when it was saved
     for section in sections:
         running = section.ops if static else fold_constants(draft, section)
@@ -68,7 +69,7 @@ def _lower_op(builder: Builder, op: Op, static: bool) -> None:
     lowering = LOWERINGS.get(op.type, compute.as_it_is) if not static or op.type == "Raster" else compute.as_it_is
     try:
         guarded(op, lambda: lowering(builder, op, *op.reads))
-    except (RunError, NotKnownYet):  # in a loop, the shapes can be those of different turns
+    except (RunError, NotKnownYet):  # in a loop, the shapes can be those of different iterations
         _guess(builder, op)
     for index in op.writes if static else ():
         builder.settle(index, "The file stores this Raster as an op.")

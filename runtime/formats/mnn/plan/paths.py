@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from runtime.plan import packing
-from runtime.plan.bugs import PathWatcher
+from runtime.formats.mnn.plan import packing
+from runtime.formats.mnn.plan.faults import PathWatcher
 from runtime.plan.plan import Command, Convert, PlannedTensor, Raster, RasterPath
 from runtime.plan.region import Region
 
@@ -22,7 +22,10 @@ def with_paths(
         if raster := command.raster:
             output = tensors[command.outputs[0]]
             path = chooser.path(raster, output)
-            warnings = (*raster.region_warnings, *watcher.warnings(raster.regions, path, output))
+            warnings = (
+                *(warning for _, warning in raster.region_warnings),
+                *watcher.warnings(raster.regions, path, output),
+            )
             command = replace(command, raster=replace(raster, path=path, warnings=warnings))
         else:
             watcher.computed(command)

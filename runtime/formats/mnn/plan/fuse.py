@@ -15,9 +15,9 @@ def fused(first: Region, second: Region) -> list[Region] | None:
         source = View(second.src.offset + first.src.offset - first.dst.offset, second.src.stride)
         return [replace(second, origin=first.origin, src=source)]
 
-    # Both sides are turned so that `src` is the stride in the tensor between them.
-    turned = [Axis(size, dst, src) for size, src, dst in writes]
-    box, walk = _cut_to_match(turned, reads), _cut_to_match(reads, turned)
+    # Both sides are mirrored where needed, so that `src` is the stride in the tensor between them.
+    mirrored = [Axis(size, dst, src) for size, src, dst in writes]
+    box, walk = _cut_to_match(mirrored, reads), _cut_to_match(reads, mirrored)
     if box is None or walk is None:
         return None
     by_stride = {axis.src: axis for axis in box}

@@ -1,7 +1,7 @@
 """ONNX's LSTM, which MNN runs as three loops for each direction: the gates, the first step and the others."""
 
-from runtime.formats.mnn.lowering.builder import Builder, Lowering
-from runtime.formats.mnn.lowering.regions import dense
+from runtime.formats.mnn.plan.lowering.builder import Builder, Lowering
+from runtime.formats.mnn.plan.lowering.regions import dense
 from runtime.model import Op
 from runtime.plan.region import Axis, Region
 from runtime.value import Layout

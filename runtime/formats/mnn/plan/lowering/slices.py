@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 
 from runtime.errors import NotKnownYet
-from runtime.formats.mnn.lowering.builder import Builder, Lowering
-from runtime.formats.mnn.lowering.regions import broadcast, dense
+from runtime.formats.mnn.plan.lowering.builder import Builder, Lowering
+from runtime.formats.mnn.plan.lowering.regions import broadcast, dense
 from runtime.model import Op
 from runtime.plan.region import Region, unrolled
 from runtime.plan.tape import record

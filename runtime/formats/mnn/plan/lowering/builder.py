@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import TypeAlias
 
+from runtime.formats.mnn.plan.faults import fusion_error, out_of_bounds
+from runtime.formats.mnn.plan.fuse import fused
 from runtime.model import Op, Usage
-from runtime.plan.bugs import fusion_error, out_of_bounds
 from runtime.plan.draft import Draft
-from runtime.plan.fuse import fused
 from runtime.plan.plan import Command, Raster
 from runtime.plan.region import Region
 from runtime.value import DType, Layout, Shape, Value
@@ -132,11 +132,11 @@ class Builder:
         virtual.regions = kept
         behind = _closure(virtual)
         warnings = (
-            *dict.fromkeys(w for each in behind for w in each.warnings),
-            *out_of_bounds(kept, self[tensor].size),
+            *dict.fromkeys((each.op, warning) for each in behind for warning in each.warnings),
+            *((virtual.op, warning) for warning in out_of_bounds(kept, self[tensor].size)),
         )
         ops = tuple(sorted({each.op for each in behind}))
-        raster = Raster(tuple(kept), ops, None, warnings, warnings, virtual.serial, cause)
+        raster = Raster(tuple(kept), ops, region_warnings=warnings, serial=virtual.serial, cause=cause)
         inputs = tuple(region.origin for region in kept)
         self.draft.commands.append(Command(self.op.index, "Raster", inputs, (tensor,), (), raster, self.graph))
 

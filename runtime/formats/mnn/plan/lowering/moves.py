@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
-from runtime.formats.mnn.lowering.builder import Builder, Lowering
-from runtime.formats.mnn.lowering.regions import around, broadcast, convert, dense, permute, temp_in
+from runtime.formats.mnn.plan.lowering.builder import Builder, Lowering
+from runtime.formats.mnn.plan.lowering.regions import around, broadcast, convert, dense, permute, temp_in
 from runtime.model import Op
 from runtime.plan.region import Axis, Region, View, unrolled
 from runtime.primitives.move import strides_of

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 
-from runtime.formats.mnn.lowering.builder import Builder
+from runtime.formats.mnn.plan.lowering.builder import Builder
 from runtime.plan.region import Axis, Region, unrolled
 from runtime.primitives.move import strides_of
 from runtime.value import Layout, Shape

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from runtime.formats.mnn.plan.packing import Place, extents, place_of
 from runtime.plan.compose import Strided, composed
-from runtime.plan.packing import Place, extents, place_of
 from runtime.plan.plan import Command, Convert, PlannedTensor, RasterPath
 from runtime.plan.region import Axis, Region, View, merged
 from runtime.plan.replay import destinations, sources
