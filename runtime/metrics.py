@@ -83,7 +83,7 @@ def masked(got: Array, want: Array) -> Array:
         return np.zeros_like(deep)
     rest = float(np.abs(want).max(initial=0, where=~deep & np.isfinite(want)))
     upper, lower = np.maximum(got, want), np.minimum(got, want)
-    respelt = (lower <= -65000) & (lower < 1.5 * upper)
+    respelt = (lower <= -65000) & (lower / 1.5 < upper)
     return np.asarray(deep & (upper < -50 * rest) & (respelt | (lower >= upper * (1 + FLOAT32_ROUNDING))))
 
 
