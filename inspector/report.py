@@ -17,6 +17,7 @@ WIDEST_COLUMN = 48  # a longer cell is still shown whole; it only pushes the res
 class Row:
     cells: Sequence[str]
     op: int | None = None  # where selecting it leads
+    command: int | None = None  # the position in the plan of the command that it is about
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,8 @@ class Table:
         hang = sum(width + 2 for width in widths[:-1]) if self.wraps else 0
         if any(titles):
             yield Line(joined(titles), "header")
-        yield from (Line(joined(texts), "row", row.op, hang) for texts, row in zip(grid[1:], self.rows, strict=True))
+        for texts, row in zip(grid[1:], self.rows, strict=True):
+            yield Line(joined(texts), "row", row.op, hang, row.command)
 
 
 Block: TypeAlias = str | Line | Table

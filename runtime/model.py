@@ -5,7 +5,7 @@ Tensors, ops and graphs are known by their index across the whole model. Names r
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Flag, StrEnum, auto
 from functools import cached_property
@@ -14,6 +14,7 @@ from typing import Any
 
 from runtime.control import Result
 from runtime.errors import unknown_name
+from runtime.patterns import Scope, matching_modules, matching_names
 from runtime.value import DType, Layout, PartialShape, Quantization, Value
 from runtime.weight import Weight
 
@@ -84,7 +85,7 @@ class Op:
     variant: str = ""  # the kind within the type, such as the MUL of a BinaryOp
     problem: str = ""  # why it cannot run, if there is more to say than "unknown op"
     traits: Trait = Trait.NONE
-    scope: tuple[str, ...] = ()  # the path of its module, outermost first
+    scope: Scope = ()  # the path of its module, if the file tells it; see also Model.scopes
     source: SourceLine | None = None
     version: int | None = None  # of the op type, in a format where the engine must be new enough for each op
 
@@ -147,6 +148,8 @@ class Model:
     examples: tuple[Example, ...] = ()
     metadata: Mapping[str, str] = field(default_factory=dict)  # producer, version and the like
     notes: tuple[str, ...] = ()  # sentences that the user should see on opening the file
+    derive_scopes: Callable[[Model], tuple[Scope, ...]] | None = None  # set for a file that names no modules
+    contents: memoryview | None = field(default=None, repr=False)  # what it was read from; in a bundle, one member
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -201,32 +204,104 @@ class Model:
         """The graph that holds each op."""
         return {op: graph.index for graph in self.graphs for op in graph.ops}
 
+    @cached_property
+    def scopes(self) -> tuple[Scope, ...]:
+        """The module of each op. Where the file names none, these are blocks that are derived from the graph."""
+        return self.derive_scopes(self) if self.derive_scopes else tuple(op.scope for op in self.ops)
+
+    @cached_property
+    def modules(self) -> Mapping[Scope, list[int]]:
+        """The ops of each module and of those inside it. Modules and ops are both in execution order."""
+        modules: dict[Scope, list[int]] = {}
+        for graph in self.graphs:
+            for index in graph.ops:
+                scope = self.scopes[index]
+                for depth in range(1, len(scope) + 1):
+                    modules.setdefault(scope[:depth], []).append(index)
+        return modules
+
+    def results_of(self, ops: Sequence[int]) -> tuple[int, ...]:
+        """The tensors that these ops compute for other ops, or as a graph's outputs."""
+        inside = set(ops)
+        return tuple(
+            tensor
+            for index in ops
+            if not self.ops[index].declares
+            for tensor in self.ops[index].writes
+            if tensor in self._graph_outputs or not inside.issuperset(self.readers.get(tensor, ()))
+        )
+
     def find_tensor(self, name: str) -> int:
         """A tensor by its label, as `%12`, or by the name of the op that writes it."""
-        if name in self.tensor_by_label:
-            return self.tensor_by_label[name]
-        if (index := _numbered(name, "%", len(self.tensors))) is not None:
-            return index
-        if (op := self._op_named(name)) and op.writes:
-            return op.writes[0]
-        raise unknown_name("tensor", name, self.labels)
+        if (index := self._tensor_named(name)) is None:
+            raise unknown_name("tensor", name, self.labels)
+        return index
+
+    def find_tensors(self, pattern: str) -> tuple[int, ...]:
+        """One tensor as `find_tensor` takes it, those whose names fit a glob, or else the results of modules."""
+        if (index := self._tensor_named(pattern)) is not None:
+            return (index,)
+        found = [self.tensor_by_label[name] for name in matching_names(pattern, self.tensor_by_label)]
+        found = found or [
+            tensor
+            for scope in matching_modules(pattern, self.modules)
+            for tensor in self.results_of(self.modules[scope])
+        ]
+        if not found:
+            raise unknown_name("tensor", pattern, [*map(".".join, self.modules), *self.labels])
+        return tuple(dict.fromkeys(found))
 
     def find_op(self, name: str) -> Op:
         """An op by its name, as `#12`, or by a tensor that it writes."""
+        if (op := self._op_meant(name)) is None:
+            raise unknown_name("op", name, self._op_by_any_name)
+        return op
+
+    def find_ops(self, pattern: str) -> tuple[Op, ...]:
+        """One op as `find_op` takes it, the ops of a module, or those of every module, op and result that fits a glob.
+
+        A module may be given by the end of its name, such as `layers.17` for `model.layers.17`.
+        """
+        if op := self._op_meant(pattern):
+            return (op,)
+        found = {index for scope in matching_modules(pattern, self.modules) for index in self.modules[scope]}
+        if names := set(matching_names(pattern, self._op_by_any_name)):
+            found.update(self._op_by_any_name[name] for name in names)
+            found.update(op.index for op in self.ops if op.name in names)  # names repeat
+        if not found:
+            raise unknown_name("op", pattern, [*map(".".join, self.modules), *self._op_by_any_name])
+        return tuple(self.ops[index] for index in sorted(found))
+
+    @cached_property
+    def _graph_outputs(self) -> frozenset[int]:
+        return frozenset(self.outputs).union(*(graph.outputs for graph in self.graphs))
+
+    @cached_property
+    def _op_by_name(self) -> Mapping[str, int]:
+        return {op.name: op.index for op in reversed(self.ops) if op.name}
+
+    @cached_property
+    def _op_by_any_name(self) -> Mapping[str, int]:
+        by_result = {self.labels[tensor]: op for tensor, op in self.producer.items()}
+        return by_result | dict(reversed(list(self._op_by_name.items())))
+
+    def _tensor_named(self, name: str) -> int | None:
+        index = self.tensor_by_label.get(name, _numbered(name, "%", len(self.tensors)))
+        if index is None and (op := self._op_named(name)) and op.writes:
+            return op.writes[0]
+        return index
+
+    def _op_meant(self, name: str) -> Op | None:
         if op := self._op_named(name):
             return op
-        tensor = self.tensor_by_label.get(name, _numbered(name, "%", len(self.tensors)))
-        if tensor is not None and tensor in self.producer:
+        if (tensor := self._tensor_named(name)) is not None and tensor in self.producer:
             return self.ops[self.producer[tensor]]
-        if op := self._op_named(f"#{name}"):  # a bare number, as gdb takes a line
-            return op
-        written = (self.labels[index] for index in self.producer)
-        raise unknown_name("op", name, dict.fromkeys([*(op.name for op in self.ops), *written]))
+        return self._op_named(f"#{name}")  # a bare number, as gdb takes a line
 
     def _op_named(self, name: str) -> Op | None:
-        if (index := _numbered(name, "#", len(self.ops))) is not None:
-            return self.ops[index]
-        return next((op for op in self.ops if name and op.name == name), None)
+        index = _numbered(name, "#", len(self.ops))
+        index = self._op_by_name.get(name) if index is None else index
+        return None if index is None else self.ops[index]
 
 
 def _numbered(name: str, sign: str, count: int) -> int | None:

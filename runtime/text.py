@@ -14,6 +14,7 @@ class Line:
     role: str = ""  # heading, warning or note; or a table's header or row
     op: int | None = None  # where selecting it leads
     hang: int = 0  # for a row that ends in a sentence, the column under which that wraps
+    command: int | None = None  # the position in the plan of the command that it is about
 
 
 def printable(text: str) -> str:

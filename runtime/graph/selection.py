@@ -1,0 +1,68 @@
+"""A set of ops as a short list of names that the user can type."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from runtime.model import Model, Op
+from runtime.patterns import Scope, common_glob, repeat_key, split_number
+
+
+def summarise_ops(model: Model, ops: Iterable[int]) -> list[str]:
+    """Modules, globs and op names for which `Model.find_ops` selects exactly `ops`, in the order of the ops.
+
+    Inputs and constants compute nothing, so a module may bring some along.
+    """
+    wanted = set(ops)
+
+    def selected(pattern: str) -> set[int]:
+        found = {op.index for op in model.find_ops(pattern) if op.index in wanted or not op.declares}
+        return found if found <= wanted else set()
+
+    whole = {
+        scope
+        for scope, members in model.modules.items()
+        if not wanted.isdisjoint(members) and all(index in wanted or model.ops[index].declares for index in members)
+    }
+    repeats: dict[Scope, list[Scope]] = {}
+    for scope in (scope for scope in model.modules if scope in whole and scope[:-1] not in whole):
+        repeats.setdefault((*repeat_key(scope)[:-1], split_number(scope[-1])[0]), []).append(scope)
+    first_op: dict[str, int] = {}
+    left = set(wanted)
+    for scopes in repeats.values():
+        for pattern, members in _candidates(scopes):
+            if any(not left.isdisjoint(model.modules[each]) for each in members) and (found := selected(pattern)):
+                first_op[pattern] = min(found)
+                left -= found
+    first_op |= {_op_name(model, model.ops[index]): index for index in left}
+    return sorted(first_op, key=first_op.__getitem__)
+
+
+def _candidates(scopes: list[Scope]) -> Iterator[tuple[str, list[Scope]]]:
+    """Patterns for the repeats of a module, the widest first, each with the modules that it is meant for."""
+    yield common_glob(scopes), scopes
+    by_leaf: dict[Scope, list[Scope]] = {}
+    for scope in scopes:
+        by_leaf.setdefault(repeat_key(scope), []).append(scope)
+    for group in by_leaf.values():
+        yield common_glob(group), group
+    for group in (scopes, *by_leaf.values()):
+        yield from _ranges(group)
+    yield from ((".".join(scope), [scope]) for scope in scopes)
+
+
+def _ranges(scopes: list[Scope]) -> Iterator[tuple[str, list[Scope]]]:
+    """Patterns such as `layers.2-9.mlp`, for paths that differ in one number."""
+    varying = [at for at, names in enumerate(zip(*scopes, strict=True)) if len(set(names)) > 1]
+    if len(varying) != 1:
+        return
+    (at,) = varying
+    numbered = sorted((number, scope) for scope in scopes if (number := split_number(scope[at])[1]) is not None)
+    for _, consecutive in groupby(enumerate(numbered), lambda item: item[1][0] - item[0]):
+        numbers, run = zip(*(item for _, item in consecutive), strict=True)
+        if len(run) > 2:
+            yield ".".join((*run[0][:at], f"{run[0][at]}-{numbers[-1]}", *run[0][at + 1 :])), list(run)
+
+
+def _op_name(model: Model, op: Op) -> str:
+    names = (op.name, *(model.labels[tensor] for tensor in op.writes[:1]))
+    return next((name for name in names if name and model.find_op(name) is op), f"#{op.index}")
