@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import reduce
 
 from runtime.graph.inferred import UNKNOWN, Inference, Inferred
-from runtime.graph.walk import Walk
+from runtime.graph.walk import ShapePass
 from runtime.model import Model, Tensor
 from runtime.primitives.core import shapes_only
 from runtime.value import Value
@@ -29,7 +29,7 @@ def infer(model: Model, given: Mapping[int, Value] | None = None) -> Inference:
     trials: list[Inference] = []
     with shapes_only():
         for inputs in _trial_inputs([model.tensors[index] for index in model.inputs if index not in given]):
-            walk = Walk(model, {**inputs, **given})
+            walk = ShapePass(model, {**inputs, **given})
             if walk.exhausted and len(trials) > 1:
                 break  # a loop over a free dimension, which larger sizes would only make longer
             trials.append(walk.found)

@@ -27,7 +27,7 @@ Outcome: TypeAlias = Value | Sequence[Value | None]
 Jumps: TypeAlias = deque[tuple[Jump, bool]]  # each with whether it was a guess
 
 
-class Walk:
+class ShapePass:
     def __init__(self, model: Model, given: Mapping[int, Value]) -> None:
         self.found = Inference()
         self._model = model

@@ -14,39 +14,43 @@ Mode = Literal["nearest", "linear", "cubic"]
 
 
 @dataclass(frozen=True, slots=True)
-class Axis:
+class AxisMapping:
     """Output place i is read at `i * step + offset` of the input."""
 
     axis: int
     size: int
     step: float
     offset: float = 0.0
+    shrink: float | None = None  # how much antialiasing widens the filter, where that is not `step`
 
 
-def mapping(axis: int, length: int, size: int, rule: str, scale: float | None = None) -> Axis:
+Axis = AxisMapping
+
+
+def mapping(axis: int, length: int, size: int, rule: str, scale: float | None = None) -> AxisMapping:
     """The usual ways to line an output of `size` up with an input of `length`, under ONNX's names."""
     if scale and length and np.float32(size / length) == scale:  # it means that ratio; its rounding would add up
         scale = None
     step = 1 / scale if scale else length / max(size, 1)
     match rule:
         case "asymmetric":
-            return Axis(axis, size, step)
+            return AxisMapping(axis, size, step)
         case "align_corners":
-            return Axis(axis, size, (length - 1) / (size - 1) if size > 1 else 0.0)
+            return AxisMapping(axis, size, (length - 1) / (size - 1) if size > 1 else 0.0, shrink=step)
         case "pytorch_half_pixel" if size == 1:
-            return Axis(axis, size, 0.0)
+            return AxisMapping(axis, size, 0.0, shrink=step)
         case "half_pixel" | "pytorch_half_pixel":
-            return Axis(axis, size, step, step / 2 - 0.5)
+            return AxisMapping(axis, size, step, step / 2 - 0.5)
         case "half_pixel_symmetric":
-            return Axis(axis, size, step, step / 2 - 0.5 + (length - size * step) / 2)
+            return AxisMapping(axis, size, step, step / 2 - 0.5 + (length - size * step) / 2)
         case "tf_half_pixel_for_nn":
-            return Axis(axis, size, step, step / 2)
+            return AxisMapping(axis, size, step, step / 2)
     raise Unsupported(f"opscope cannot resize with {rule} coordinates")
 
 
 def resize(
     x: Value,
-    axes: Sequence[Axis],
+    axes: Sequence[AxisMapping],
     mode: Mode,
     *,
     rounding: str = "floor",
@@ -66,12 +70,12 @@ def resize(
             raise ShapeError(f"the empty {show_shape(x.shape)} cannot be resized")
         shape = replaced(shape, axis_of(line.axis, x.rank), line.size)
 
-    def taps(line: Axis) -> tuple[Array, Array]:
+    def taps(line: AxisMapping) -> tuple[Array, Array]:
         """Input positions and their weights, each (size, taps)."""
         length, places = x.shape[line.axis], _places(line)
         if mode == "nearest":
             return _nearest(places, rounding).clip(0, length - 1)[:, None], np.ones((line.size, 1))
-        stretch = min(max(line.step, 1), length) if antialias else 1
+        stretch = min(max(line.shrink or line.step, 1), 2 * length) if antialias else 1
         reach = int(np.ceil((1 if mode == "linear" else 2) * stretch))
         positions = np.floor(places).astype(np.intp)[:, None] + np.arange(1 - reach, reach + 1)
         distances = np.abs(positions - places[:, None]) / stretch
@@ -109,7 +113,7 @@ def cubic_weights(distances: Array, a: float) -> Array:
     return np.where(distances <= 1, near, np.where(distances < 2, far, 0))
 
 
-def _places(line: Axis) -> Array:
+def _places(line: AxisMapping) -> Array:
     # A place that is whole or a half in exact arithmetic must not fall just short of it.
     return np.asarray(np.round(np.arange(line.size) * line.step + line.offset, 9))
 

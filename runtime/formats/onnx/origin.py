@@ -9,6 +9,7 @@ from runtime.formats.onnx.wire import text
 from runtime.model import SourceLine
 
 _SCOPES, _STACK_TRACE = "pkg.torch.onnx.name_scopes", "pkg.torch.onnx.stack_trace"
+_ADDED_BY_A_PASS = ("_empty_nn_module_stack_from_metadata_hook",)  # torch's own op, from no line of the model
 _FRAME = re.compile(r'^ *File "([^"\n]+)", line (\d{1,9})\b', re.MULTILINE)
 # An installed torch, a checkout of it, or code that it generated. The author's own folder may be named torch too.
 _INSIDE_TORCH = re.compile(r"-packages/torch/|/torch/(nn/|fx/|export/|_\w+[/.]|functional\.py)|^<eval_with_key>")
@@ -22,7 +23,7 @@ def origin_of(node: NodeProto) -> tuple[tuple[str, ...], SourceLine | None]:
             scope = _scope(text(entry.value))
         elif entry.key == _STACK_TRACE:
             source = _source(text(entry.value))
-    return scope, source
+    return ((), None) if scope == _ADDED_BY_A_PASS else (scope, source)
 
 
 def _scope(listed: str) -> tuple[str, ...]:

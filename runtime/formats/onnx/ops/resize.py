@@ -14,7 +14,7 @@ from runtime.model import Trait
 from runtime.primitives import create, move, rois, sample
 from runtime.primitives.core import axis_of
 from runtime.primitives.matmul import einsum
-from runtime.primitives.resize import Axis, Mode, mapping, resize
+from runtime.primitives.resize import AxisMapping, Mode, mapping, resize
 from runtime.value import Value, show_shape
 
 _MODES: dict[str, Mode] = {"nearest": "nearest", "linear": "linear", "cubic": "cubic"}
@@ -106,10 +106,10 @@ def _by_sizes(x: Value, axes: Sequence[int], sizes: Value, policy: str) -> tuple
     return [factor] * len(axes), [math.floor(factor * length + 0.5) for length in lengths]
 
 
-def _crop(axis: int, length: int, size: int, start: float, end: float) -> Axis:
+def _crop(axis: int, length: int, size: int, start: float, end: float) -> AxisMapping:
     if size > 1:
-        return Axis(axis, size, (end - start) * (length - 1) / (size - 1), start * (length - 1))
-    return Axis(axis, size, 0.0, (start + end) * (length - 1) / 2)
+        return AxisMapping(axis, size, (end - start) * (length - 1) / (size - 1), start * (length - 1), length / size)
+    return AxisMapping(axis, size, 0.0, (start + end) * (length - 1) / 2, length)
 
 
 @OPS.op("GridSample", "com.microsoft.GridSample")

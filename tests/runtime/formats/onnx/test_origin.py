@@ -17,6 +17,7 @@ def op_with(**metadata):
         ("['', 'model', 'model.layers.17', 'model.layers.17.self_attn', 'relu']", "model.layers.17.self_attn"),
         ("['', 'relu']", ""),
         ("['']", ""),
+        ("['_empty_nn_module_stack_from_metadata_hook', 'sym_size_int_2']", ""),
         ("no list", ""),
     ],
 )
