@@ -1,11 +1,13 @@
 """From a path to a checked Model, whatever its format."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from runtime.errors import FileError, OpscopeError
 from runtime.formats.files import map_file
 from runtime.formats.format import Format
 from runtime.formats.registry import FORMATS
+from runtime.graph.scopes import with_scopes
 from runtime.graph.validate import validated
 from runtime.model import Model
 
@@ -14,7 +16,7 @@ def load(path: str | Path) -> Model:
     path = Path(path)
     try:
         data = map_file(path)
-        return validated(_format_of(path, data).read(path, data))
+        return with_scopes(validated(replace(_format_of(path, data).read(path, data), contents=data)))
     except OpscopeError as error:
         raise FileError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,6 +84,10 @@ class Table:
     def has(self, slot: int) -> bool:
         return self._find(slot) is not None
 
+    def slots(self) -> list[int]:
+        """The slots of the fields that it holds."""
+        return [slot for slot, offset in enumerate(self._offsets) if offset]
+
     def scalar(self, slot: int, kind: struct.Struct, default: Any = 0) -> Any:
         position = self._find(slot)
         return default if position is None else self._buffer.number(kind, position)
@@ -148,6 +153,33 @@ class Schema:
         """Every field. An absent table reads as all its defaults."""
         table = table or root(_EMPTY)
         return {name: field(table) for name, field in self.fields.items()}
+
+    @cached_property
+    def slots(self) -> frozenset[int]:
+        """The slots that its fields read."""
+        recorder = _SlotRecorder()
+        self.read(recorder)
+        return frozenset(recorder.asked)
+
+    def unknown_field(self, table: Table | None) -> str:
+        """Why an op cannot run, if this table of its attributes holds a field after the last one that is known.
+
+        Writers leave out a field that has its default value, so a field that is there is meant to have an effect.
+        """
+        last = max(table.slots(), default=-1) if table else -1
+        if last <= max(self.slots, default=-1):
+            return ""
+        return f"it sets an attribute that opscope does not know (field {last}), probably from a newer converter"
+
+
+class _SlotRecorder(Table):
+    """An empty table that notes which slots it is asked for."""
+
+    def __init__(self) -> None:
+        self.asked: set[int] = set()
+
+    def _find(self, slot: int) -> None:
+        self.asked.add(slot)
 
 
 _EMPTY = memoryview(struct.pack("<IHHi", 8, 4, 4, 4))

@@ -148,6 +148,18 @@ def cast(x: Value, dtype: DTypeLike) -> Value:
     return x if x.dtype == dtype else conversion("cast", (x,), np.dtype(dtype), lambda array: array.astype(dtype))
 
 
+def saturating_cast(x: Value, dtype: DType, *, nan: int) -> Value:
+    """Floats become integers by truncation, and those outside the type's range become its nearest end."""
+    limits = np.iinfo(dtype)
+
+    def kernel(array: Array) -> Array:
+        too_high = array >= float(limits.max + 1)  # a power of two, which floats hold exactly
+        result = np.where(too_high, limits.max, np.maximum(array, float(limits.min)).astype(dtype))
+        return np.where(np.isnan(array), nan, result)
+
+    return conversion("cast", (x,), dtype, kernel)
+
+
 def conversion(name: str, operands: Sequence[Value], dtype: DType, kernel: Callable[..., ArrayLike]) -> Value:
     """The same real values in another number type, apart from rounding."""
     return pointwise(name, operands, dtype, kernel, Kind.CONVERT)
@@ -190,8 +202,8 @@ def _in_memory_order(kernel: Callable[..., ArrayLike], arrays: list[Array]) -> A
     largest = max(arrays, key=np.size)
     if largest.ndim != 4 or largest.flags.c_contiguous or largest.strides[1] != largest.itemsize:
         return kernel(*arrays)
-    turned = (np.array(array, ndmin=4, copy=None).transpose(0, 2, 3, 1) for array in arrays)
-    return np.asarray(kernel(*turned)).transpose(0, 3, 1, 2)
+    channels_last = (np.array(array, ndmin=4, copy=None).transpose(0, 2, 3, 1) for array in arrays)
+    return np.asarray(kernel(*channels_last)).transpose(0, 3, 1, 2)
 
 
 def _as_values(a: Operand, b: Operand) -> tuple[Value, Value]:

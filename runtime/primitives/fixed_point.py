@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from runtime.primitives import special
+from runtime.primitives.core import Kind, derive
 from runtime.primitives.elementwise import conversion, pointwise
+from runtime.primitives.reduce import along
 from runtime.value import Array, Quantization, Value
 
 Scaling: TypeAlias = Callable[[Array], Array]  # gives a fresh int64 array
@@ -73,6 +75,23 @@ def requantize(sums: Value, scaling: Scaling, quant: Quantization, dtype: DTypeL
         return result.reshape(array.shape)
 
     return conversion("requantize", (sums,), np.dtype(dtype), kernel).with_quant(quant)
+
+
+def standardize_integers(x: Value, fallback_variance: int) -> Value:
+    """int16 rows less their mean and over their deviation, in steps of 1/1024, as LiteRT's integer LSTM has them.
+
+    The variance is a whole number, and one that comes out below 1 is replaced with `fallback_variance`.
+    """
+    count = x.shape[-1]
+
+    def kernel() -> Array:
+        rows = x.array.astype(np.int64)
+        mean = special.divide(1024 * rows.sum(-1, keepdims=True), np.asarray(count))
+        variance = (np.square(rows).sum(-1, keepdims=True) * ((1 << 20) // count) - np.square(mean)) >> 20
+        return rounding_twice(np.where(variance < 1, fallback_variance, variance) ** -0.5)(1024 * rows - mean)
+
+    reads = along(x.shape, (x.rank - 1,))
+    return derive("standardize", Kind.REDUCE, (x,), x.shape, np.dtype(np.int64), kernel, flops=4 * x.size, reads=reads)
 
 
 def split_multiplier(multiplier: ArrayLike) -> tuple[Array, Array]:

@@ -1,5 +1,8 @@
 """The numbers by which a file names its op types and element types."""
 
+from collections.abc import Mapping
+from typing import Any
+
 _BUILTINS = """
 ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE DEQUANTIZE EMBEDDING_LOOKUP FLOOR
 FULLY_CONNECTED HASHTABLE_LOOKUP L2_NORMALIZATION L2_POOL_2D LOCAL_RESPONSE_NORMALIZATION LOGISTIC LSH_PROJECTION LSTM
@@ -33,3 +36,9 @@ FLOAT32 FLOAT16 INT32 UINT8 INT64 STRING BOOL INT16 COMPLEX64 INT8 FLOAT64 COMPL
 UINT16 INT4 BFLOAT16 INT2 UINT4 FLOAT8_E4M3FN FLOAT8_E5M2
 """
 TYPES = tuple(_TYPES.split())
+
+
+def builtin_name(code: Mapping[str, Any]) -> str:
+    """The op type that an entry in the file's list of operator codes stands for."""
+    number = max(code["builtin"], code["old_builtin"])  # old files fill in only the second
+    return BUILTINS.get(number, f"BUILTIN_{number}")

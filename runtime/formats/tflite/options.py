@@ -1,13 +1,13 @@
 """An op's attributes: one of two unions of option tables for a builtin, or bytes of its own for a custom op."""
 
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from flatbuffers import flexbuffers
 
 from runtime.errors import FileError
-from runtime.formats.flat import BOOL, F32, I8, I32, I64, Field, Schema, enum, numbers, scalar, string
+from runtime.formats.flat import BOOL, F32, I8, I32, I64, Field, Schema, Table, enum, numbers, scalar, string
 from runtime.formats.tflite.codes import TYPES
 
 MAX_CUSTOM_BYTES = 4096  # longer options are a blob, such as a compiled graph, and no list of attributes
@@ -42,7 +42,7 @@ _HYBRID = "asymmetric_quantize_inputs:b"
 _LSTM = f"{_FUSED} cell_clip:f proj_clip:f"
 
 # By their tag in the union. Tables that have no fields are left out.
-_OPTIONS = {
+OPTIONS = {
     1: _table(f"{_STRIDES} {_FUSED} {_DILATIONS} quantized_bias_type"),
     2: _table(f"{_STRIDES} depth_multiplier:i {_FUSED} {_DILATIONS}"),
     5: _table(f"{_STRIDES} filter_width:i filter_height:i {_FUSED}"),
@@ -102,7 +102,7 @@ _OPTIONS = {
     115: Schema(boundaries=numbers(0, "<f4")),
     116: _table("approximate:b"),
 }
-_OPTIONS_2 = {
+OPTIONS_2 = {
     10: Schema(
         edge_padding_low=numbers(0, "<i8"), edge_padding_high=numbers(1, "<i8"), interior_padding=numbers(2, "<i8")
     ),
@@ -111,12 +111,23 @@ _OPTIONS_2 = {
 }
 
 
+_NO_FIELDS = Schema()
+
+
 def builtin_options(operator: Mapping[str, Any]) -> dict[str, Any]:
-    attrs: dict[str, Any] = {}
-    for union, schemas in (("options", _OPTIONS), ("options_2", _OPTIONS_2)):
-        if schema := schemas.get(operator[f"{union}_type"]):
-            attrs |= schema.read(operator[union])
+    attrs = {name: value for schema, table in _option_tables(operator) for name, value in schema.read(table).items()}
     return {name: value for name, value in attrs.items() if value is not None}
+
+
+def unknown_option(operator: Mapping[str, Any]) -> str:
+    """Why the op cannot run, if a newer converter gave it an option that opscope does not know."""
+    return next(filter(None, (schema.unknown_field(table) for schema, table in _option_tables(operator))), "")
+
+
+def _option_tables(operator: Mapping[str, Any]) -> Iterator[tuple[Schema, Table | None]]:
+    for union, schemas in (("options", OPTIONS), ("options_2", OPTIONS_2)):
+        if tag := operator[f"{union}_type"]:
+            yield schemas.get(tag, _NO_FIELDS), operator[union]
 
 
 def custom_options(op_type: str, data: memoryview) -> dict[str, Any]:
@@ -128,15 +139,18 @@ def custom_options(op_type: str, data: memoryview) -> dict[str, Any]:
         return {"padding": word, "stride_w": stride_w, "stride_h": stride_h}
     if not data:
         return {}
+    if op_type == "aeq.hadamard_rotation":  # It also stores a long vector of signs, which LiteRT never uses.
+        return _flat_map(bytes(data), ["hadamard_size"])
     return (len(data) <= MAX_CUSTOM_BYTES and _flat_map(bytes(data))) or {"custom_options": f"{len(data):,} bytes"}
 
 
-def _flat_map(data: bytes) -> dict[str, Any]:
-    """The plain entries of a FlexBuffer map. A custom op may store anything else, which gives none."""
+def _flat_map(data: bytes, names: Sequence[str] = ()) -> dict[str, Any]:
+    """The plain entries of a FlexBuffer map, or only those named. Bytes that are no such map give none."""
     try:
         entries = flexbuffers.GetRoot(data).AsMap
         keys = entries.Keys
-        pairs = [(keys[i].AsKey, entries[i]) for i in range(min(len(keys), len(data)))]
+        pairs = [(name, entries[name]) for name in names]
+        pairs = pairs or [(keys[i].AsKey, entries[i]) for i in range(min(len(keys), len(data)))]
         return {key: each.Value for key, each in pairs if each.IsNumeric or each.IsBool or each.IsString}
     except (struct.error, LookupError, OverflowError, TypeError, ValueError):
         return {}

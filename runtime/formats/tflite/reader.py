@@ -9,11 +9,12 @@ from runtime.errors import FileError
 from runtime.formats.flat import root
 from runtime.formats.tflite import recognises, schema
 from runtime.formats.tflite.buffers import Buffers, Record, entry
-from runtime.formats.tflite.codes import BUILTINS
+from runtime.formats.tflite.codes import BUILTINS, builtin_name
 from runtime.formats.tflite.ops import OPS
 from runtime.formats.tflite.ops.spectral import TAKES_COMPLEX
-from runtime.formats.tflite.options import builtin_options, custom_options
-from runtime.formats.tflite.resources import with_variables
+from runtime.formats.tflite.options import builtin_options, custom_options, unknown_option
+from runtime.formats.tflite.resources import with_start_flags, with_variables
+from runtime.formats.tflite.result_types import with_result_types
 from runtime.formats.tflite.tensors import problem_of, read_tensors, scale_and_zero_point
 from runtime.model import Graph, Model, Op, Tensor, Trait
 from runtime.value import Layout
@@ -28,7 +29,8 @@ def read(path: Path, data: memoryview) -> Model:
     ops: list[Op] = []
     graphs: list[Graph] = []
     owned: list[range] = []  # each subgraph numbers its tensors from 0
-    for index, subgraph in enumerate(file["subgraphs"]):
+    for index, stored in enumerate(file["subgraphs"]):
+        subgraph = with_result_types(stored, file["codes"])
         tensors += read_tensors(subgraph, len(tensors), buffers)
         own = range(len(tensors) - len(subgraph["tensors"]), len(tensors))
         order = tuple(range(len(ops), len(ops) + len(subgraph["operators"])))
@@ -44,7 +46,7 @@ def read(path: Path, data: memoryview) -> Model:
         tensors[index] = replace(tensors[index], aliases=tuple(sorted(names - {tensors[index].name, ""})))
     for index in _channels_first_inputs(tensors, ops, graphs):
         tensors[index] = replace(tensors[index], layout=Layout.NCHW)
-    tensors, ops = with_variables(tensors, _without_repeated_starts(ops, graphs), graphs)
+    tensors, ops = with_start_flags(*with_variables(tensors, ops, graphs))
     return Model(
         path,
         "tflite",
@@ -68,8 +70,7 @@ def _ops(file: Record, subgraph: Record, order: Sequence[int], own: range, buffe
 
     for index, operator in zip(order, subgraph["operators"], strict=True):
         code = entry(file["codes"], operator["code"], "op type")
-        number = max(code["builtin"], code["old_builtin"])  # old files fill in only the second
-        op_type = BUILTINS.get(number, f"BUILTIN_{number}")
+        op_type = builtin_name(code)
         if op_type == "CUSTOM":
             op_type = code["custom"] or op_type
             stored = buffers.inside_or_after(*(operator[f"custom_{part}"] for part in ("options", "offset", "size")))
@@ -89,12 +90,14 @@ def _ops(file: Record, subgraph: Record, order: Sequence[int], own: range, buffe
             slots(operator["outputs"]),
             OPS.traits(op_type) if run else Trait.NONE,
         )
-        op = Op(index, "", op_type, inputs, outputs, attrs, run, {}, subgraphs, traits=traits)
+        op = Op(index, "", op_type, inputs, outputs, attrs, run, {}, subgraphs, traits=traits, version=code["version"])
         unusable = next((each for each in (*op.reads, *op.writes) if each in problems), None)
         if unusable is not None:
             op = replace(op, run=None, problem=f"tensor %{unusable} {problems[unusable]}")
         elif run and op_type not in TAKES_COMPLEX and not complex_.isdisjoint(op.reads):
             op = replace(op, run=None, problem=f"opscope does not support {op_type} of complex numbers")
+        elif run and (problem := unknown_option(operator)):
+            op = replace(op, run=None, problem=problem)
         elif op_type.startswith("Flex"):
             op = replace(op, problem=f"it is TensorFlow's own {op_type[4:]}, which only the Flex delegate runs")
         yield op
@@ -121,15 +124,6 @@ def _channels_first_inputs(tensors: Sequence[Tensor], ops: Sequence[Op], graphs:
         order = tensors[op.reads[-1]].data
         if op.type == "TRANSPOSE" and order and order.shape == (4,) and order.array().tolist() == [0, 2, 3, 1]:
             yield from {origin[op.reads[0]], op.reads[0]}
-
-
-def _without_repeated_starts(ops: Sequence[Op], graphs: Sequence[Graph]) -> list[Op]:
-    """Every run is a first run, so CALL_ONCE always calls. That would be wrong in a subgraph that is entered twice."""
-    inner = {op for graph in {graph for op in ops for graph in op.subgraphs} for op in graphs[graph].ops}
-    problem = "opscope supports CALL_ONCE only in a graph that no op calls"
-    return [
-        replace(op, run=None, problem=problem) if op.type == "CALL_ONCE" and op.index in inner else op for op in ops
-    ]
 
 
 def _metadata(file: Record, buffers: Buffers) -> dict[str, str]:

@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from runtime.model import Graph, Op, Tensor
+from runtime.weight import Weight
 
 _ROLE = "variable"
 _USERS = ("READ_VARIABLE", "ASSIGN_VARIABLE")
@@ -36,6 +39,21 @@ def with_variables(
 
     bound_ops = [bound(op) if op.type in _USERS else op for op in ops]
     return [*tensors, *variables.values()], bound_ops
+
+
+def with_start_flags(tensors: Sequence[Tensor], ops: Sequence[Op]) -> tuple[list[Tensor], list[Op]]:
+    """Each subgraph that a CALL_ONCE calls gets a variable that says whether it has run."""
+    graphs = sorted({graph for op in ops if op.type == "CALL_ONCE" for graph in op.subgraphs})
+    flags = {graph: index for index, graph in enumerate(graphs, len(tensors))}
+    unset = Weight.of(np.zeros((), np.bool_))
+    added = [
+        Tensor(index, f"subgraph {graph}.has_run", (), unset.dtype, data=unset, embedded=True, variable=True)
+        for graph, index in flags.items()
+    ]
+    return [*tensors, *added], [
+        replace(op, weights={"has_run": flags[op.subgraphs[0]]}) if op.type == "CALL_ONCE" and op.subgraphs else op
+        for op in ops
+    ]
 
 
 def _followed(

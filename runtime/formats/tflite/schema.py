@@ -78,17 +78,19 @@ SUBGRAPH = Schema(
 )
 ALIAS = Schema(name=string(0), tensor=scalar(1, U32))
 SIGNATURE = Schema(inputs=children(0, ALIAS), outputs=children(1, ALIAS), key=string(2), subgraph=scalar(4, U32))
+CODE = Schema(old_builtin=scalar(0, I8), custom=string(1), version=scalar(2, I32, 1), builtin=scalar(3, I32))
+BUFFER = Schema(data=array(0, "u1"), offset=scalar(1, U64), size=scalar(2, U64))
+EXTERNAL_BUFFER = Schema(
+    id=scalar(0, U32), group=scalar(1, U32), offset=scalar(2, U64), size=scalar(3, U64), packing=string(4)
+)
 MODEL = Schema(
     version=scalar(0, U32),
-    codes=children(1, Schema(old_builtin=scalar(0, I8), custom=string(1), builtin=scalar(3, I32))),
+    codes=children(1, CODE),
     subgraphs=children(2, SUBGRAPH),
     description=string(3),
-    buffers=children(4, Schema(data=array(0, "u1"), offset=scalar(1, U64), size=scalar(2, U64))),
+    buffers=children(4, BUFFER),
     metadata=children(6, Schema(name=string(0), buffer=scalar(1, U32))),
     signatures=children(7, SIGNATURE),
     external_groups=children(8, Schema(name=string(0))),
-    external_buffers=children(
-        9,
-        Schema(id=scalar(0, U32), group=scalar(1, U32), offset=scalar(2, U64), size=scalar(3, U64), packing=string(4)),
-    ),
+    external_buffers=children(9, EXTERNAL_BUFFER),
 )

@@ -6,6 +6,7 @@ from functools import partial
 from runtime.control import Choice, Enter, Result, Update
 from runtime.errors import NotKnownYet
 from runtime.formats.tflite.ops.table import OPS
+from runtime.model import Node
 from runtime.primitives.elementwise import binary, select
 from runtime.value import Opaque, Value
 
@@ -30,11 +31,11 @@ def case(selector: Value, *arguments: Value, branch_subgraph_indices: tuple[int,
 
 @OPS.op("WHILE")
 def while_(*initial: Value, cond_subgraph_index: int, body_subgraph_index: int) -> Result:
-    def turn(iteration: int, values: tuple[Value, ...]) -> Result:
-        body = partial(Enter, body_subgraph_index, values, partial(turn, iteration + 1), iteration)
+    def iterate(iteration: int, values: tuple[Value, ...]) -> Result:
+        body = partial(Enter, body_subgraph_index, values, partial(iterate, iteration + 1), iteration)
         return Enter(cond_subgraph_index, values, lambda tested: Choice(tested[0], [lambda: values, body]), iteration)
 
-    return turn(0, initial)
+    return iterate(0, initial)
 
 
 @OPS.op("STABLEHLO_COMPOSITE")
@@ -44,8 +45,9 @@ def composite(*arguments: Value, decomposition_subgraph_index: int) -> Result:
 
 
 @OPS.op("CALL_ONCE")
-def call_once(*, init_subgraph_index: int) -> Result:
-    return Enter(init_subgraph_index, ())
+def call_once(*, init_subgraph_index: int, has_run: Value, node: Node) -> Result:
+    done = Update((), {node.op.weights["has_run"]: Value.of(True)})
+    return Choice(has_run, [partial(Enter, init_subgraph_index, (), lambda _: done), lambda: ()])
 
 
 @OPS.op("VAR_HANDLE")

@@ -18,14 +18,15 @@ from runtime.value import Shape, Value, is_float, show_shape
 
 
 def window_of(node: Node, kernel: Shape, sizes: Shape) -> Window:
-    """The op's window over an image of `sizes`. Each attribute ends in the letter of its axis."""
-    attrs, letters = node.op.attrs, "dhw"[-len(kernel) :]
+    """The op's window over an image of `sizes`."""
+    attrs = node.op.attrs
     if attrs.get("padding") not in ("SAME", "VALID"):
         raise Unsupported(f"its padding is {attrs.get('padding', 'not given')}")
     if len(sizes) != len(kernel):
         raise ShapeError(f"it needs an input of {len(kernel) + 2} axes, but this one has {len(sizes) + 2}")
-    strides = [attrs[f"stride_{letter}"] for letter in letters]
-    window = Window.of(kernel, strides, [attrs.get(f"dilation_{letter}_factor", 1) for letter in letters])
+    strides = [attrs[name] for name in ("stride_d", "stride_h", "stride_w")[-len(kernel) :]]
+    dilations = [attrs.get(name, 1) for name in ("dilation_d_factor", "dilation_h_factor", "dilation_w_factor")]
+    window = Window.of(kernel, strides, dilations[-len(kernel) :])
     return window.same(sizes) if attrs["padding"] == "SAME" else window
 
 

@@ -1,5 +1,6 @@
 """Ops on each element of two or more tensors, and changes of type."""
 
+import math
 from functools import reduce
 
 import numpy as np
@@ -19,8 +20,8 @@ from runtime.formats.tflite.ops.table import OPS
 from runtime.model import Node
 from runtime.primitives import move, quantize
 from runtime.primitives.bits import reinterpret
-from runtime.primitives.elementwise import add, binary, cast, mul, select
-from runtime.primitives.fixed_point import rescale, rounding_twice
+from runtime.primitives.elementwise import add, binary, cast, mul, saturating_cast, select
+from runtime.primitives.fixed_point import rescale, rounding_once, rounding_twice
 from runtime.primitives.quantize import centred
 from runtime.primitives.special import round_away
 from runtime.value import Quantization, Value, is_float
@@ -64,11 +65,14 @@ def as_stored(a: Value, b: Value, *, node: Node) -> Value:
 
 
 @OPS.op("ADD", "SUB", "SQUARED_DIFFERENCE")
-def add_or_subtract(a: Value, b: Value, *, node: Node) -> Value:
+def add_or_subtract(a: Value, b: Value, *, pot_scale_int16: bool = False, node: Node) -> Value:
     """Integers are first brought to one scale, far finer than either's."""
     name, squared = node.op.type.lower(), node.op.type == "SQUARED_DIFFERENCE"
     if not is_quantized(a):
         return from_real(binary(name, a, b), node)
+    if pot_scale_int16 and a.dtype == np.int16 and all(map(_is_power_of_two, (scale(a), scale(b), output_scale(node)))):
+        left, right = (rescale(x, rounding_once(scale(x) / output_scale(node))) for x in (a, b))
+        return from_sums(binary(name, left, right), rounding_once(1), node)
     headroom = 1 << ((0 if squared else 15) if a.dtype == np.int16 else (7 if squared else 20))
     common = 2 * max(scale(a), scale(b))
     left, right = (
@@ -76,6 +80,11 @@ def add_or_subtract(a: Value, b: Value, *, node: Node) -> Value:
     )
     step = (common / headroom) ** (2 if squared else 1)
     return from_sums(binary(name, left, right), rounding_twice(step / output_scale(node)), node)
+
+
+def _is_power_of_two(number: float) -> bool:
+    """Within the margin that LiteRT allows."""
+    return abs(math.log2(number) - round(math.log2(number))) < 1e-3
 
 
 @OPS.op("MUL")
@@ -106,7 +115,10 @@ def select_v1(condition: Value, yes: Value, no: Value) -> Value:
 
 @OPS.op("CAST")
 def cast_(x: Value, *, node: Node) -> Value:
-    return cast(x, output_type(node)).with_quant(None)
+    dtype = output_type(node)
+    if is_float(x.dtype) and dtype.kind in "iu":
+        return saturating_cast(x, dtype, nan=np.iinfo(dtype).max)
+    return cast(x, dtype).with_quant(None)
 
 
 @OPS.op("BITCAST")

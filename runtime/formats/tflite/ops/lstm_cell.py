@@ -16,7 +16,7 @@ from runtime.formats.tflite.ops.results import LIMITS, scale
 from runtime.model import Node
 from runtime.primitives import normalize, q15
 from runtime.primitives.elementwise import add, cast, clip, mul, sub, unary
-from runtime.primitives.fixed_point import Scaling, rescale, rounding_once, rounding_twice
+from runtime.primitives.fixed_point import Scaling, rescale, rounding_once, rounding_twice, standardize_integers
 from runtime.primitives.matmul import matmul
 from runtime.primitives.quantize import centred
 from runtime.value import Value
@@ -100,47 +100,60 @@ def float_lstm(lstm: Lstm, node: Node) -> Cell:
 
 
 def integer_lstm(lstm: Lstm, input_scale: float, state: Value, memory: Value, node: Node) -> Cell:
-    """int8 in and out, with an int16 cell whose scale is a power of two. The gates' sums are in steps of 2 ** -12."""
+    """int8 in and out, with an int16 cell whose scale is a power of two.
+
+    The activations take steps of 2 ** -12. With layer norm, each gate first sums on the scale of its intermediate.
+    """
     attrs, state_quant = node.op.attrs, state.quant
-    if len(attrs.get("intermediates", ())) != 5 or state.dtype != np.int8 or state_quant is None or lstm.forget.norm:
-        raise Unsupported("of integer LSTMs, opscope supports only int8 with an int16 cell and no layer norm")
+    if len(attrs.get("intermediates", ())) != 5 or state.dtype != np.int8 or state_quant is None:
+        raise Unsupported("of integer LSTMs, opscope supports only int8 with an int16 cell")
     hidden_scale, hidden_zero = attrs["intermediates"][4]
+    if lstm.projection:  # The kernel then negates this zero point, which moves the range that the values are held to.
+        hidden_zero = -hidden_zero
     cell_bits = round(math.log2(scale(memory)))
 
-    def product(x: Value, weights: Value, bias: Value | None, gain: float) -> Value:
+    def product(x: Value, weights: Value, bias: Value | None, before: float, after: float) -> Value:
         sums = biased(matmul(centred(x), weights, transpose_b=True, dtype=np.int32), bias)
-        return rescale(sums, rounding_twice(np.float32(scale(weights) * gain)))
+        return rescale(sums, rounding_twice(np.float32(scale(weights) * before) / np.float32(after)))
 
     def times(a: Value, b: Value, scaling: Scaling) -> Value:
         return rescale(mul(cast(a, np.int32), b), scaling)
 
-    def total(gate: Gate, x: Value, hidden: Value, cell: Value) -> Value:
-        sums = _saturated(product(x, gate.weights, gate.bias, input_scale * 4096))
-        sums = _saturated(add(product(hidden, gate.recurrent, None, scale(state) * 4096), sums))
+    def total(gate: Gate, position: int, x: Value, hidden: Value, cell: Value) -> Value:
+        unit = attrs["intermediates"][position][0] if gate.norm else 2.0**-12
+        sums = _saturated(product(x, gate.weights, None if gate.norm else gate.bias, input_scale, unit))
+        sums = _saturated(add(product(hidden, gate.recurrent, None, scale(state), unit), sums))
         if gate.peephole:
-            gain = np.float32(scale(gate.peephole) * scale(memory) * 4096)
+            gain = np.float32(scale(gate.peephole) * scale(memory) / unit)
             sums = _saturated(add(times(cell, gate.peephole, rounding_twice(gain)), sums))
-        return sums
+        return _layer_norm(sums, gate.norm, gate.bias) if gate.norm else sums
 
     def clipped(x: Value, name: str, step: float) -> Value:
         limit = min(int(np.float32(attrs.get(name, 0)) / np.float32(step)), np.iinfo(x.dtype).max)
         return clip(x, -limit, limit) if limit > 0 else x
 
     def step(x: Value, hidden: Value, cell: Value) -> tuple[Value, ...]:
-        kept = q15.logistic(total(lstm.forget, x, hidden, cell))
-        taken = q15.logistic(total(lstm.input, x, hidden, cell)) if lstm.input else sub(q15.ONE, kept)
-        new = times(taken, q15.tanh(total(lstm.cell, x, hidden, cell), 3), rounding_once(2.0 ** (-30 - cell_bits)))
+        kept = q15.logistic(total(lstm.forget, 1, x, hidden, cell))
+        taken = q15.logistic(total(lstm.input, 0, x, hidden, cell)) if lstm.input else sub(q15.ONE, kept)
+        new = times(taken, q15.tanh(total(lstm.cell, 2, x, hidden, cell), 3), rounding_once(2.0 ** (-30 - cell_bits)))
         cell = clipped(_saturated(add(times(kept, cell, rounding_once(2.0**-15)), new)), "cell_clip", scale(memory))
-        shown = q15.logistic(total(lstm.output, x, hidden, cell))
+        shown = q15.logistic(total(lstm.output, 3, x, hidden, cell))
         steps = times(shown, q15.tanh(cell, 15 + cell_bits), rounding_twice(np.float32(2.0**-30 / hidden_scale)))
         hidden = _saturated(add(steps, hidden_zero), np.int8).with_quant(None)
         if lstm.projection:
             inner = sub(cast(hidden, np.int16), hidden_zero)
-            steps = product(inner, lstm.projection, lstm.projection_bias, hidden_scale / scale(state))
+            steps = product(inner, lstm.projection, lstm.projection_bias, hidden_scale, scale(state))
             hidden = clipped(_saturated(add(steps, state_quant.zero_point.item()), np.int8), "proj_clip", scale(state))
         return hidden.with_quant(state_quant), cell
 
     return step
+
+
+def _layer_norm(sums: Value, weights: Value, bias: Value | None) -> Value:
+    """The result is in steps of 2 ** -12."""
+    fallback = max(1, int(np.float32(10000 * scale(weights))))
+    scaled = biased(mul(standardize_integers(sums, fallback), weights), bias)
+    return _saturated(rescale(rescale(scaled, rounding_once(1 / 1024)), rounding_twice(scale(weights) * 4096)))
 
 
 def _saturated(x: Value, dtype: type[np.int8 | np.int16] = np.int16) -> Value:

@@ -1,5 +1,7 @@
 """Matrix products."""
 
+from functools import reduce
+
 import numpy as np
 
 from runtime.errors import ShapeError, Unsupported
@@ -8,7 +10,7 @@ from runtime.formats.tflite.ops.results import from_real, from_sums
 from runtime.formats.tflite.ops.table import OPS
 from runtime.model import Node
 from runtime.primitives import move
-from runtime.primitives.elementwise import add, cast
+from runtime.primitives.elementwise import add, cast, mul
 from runtime.primitives.fixed_point import rounding_once, rounding_short, rounding_twice
 from runtime.primitives.matmul import matmul
 from runtime.primitives.quantize import centred
@@ -67,6 +69,20 @@ def batch_matmul(
         return sums
     rounding = rounding_short if sums.dtype == np.int64 else rounding_twice
     return from_sums(sums, rounding(multipliers(a, b, b.rank - (2 if adj_y else 1), node)), node)
+
+
+@OPS.op("aeq.hadamard_rotation")
+def hadamard_rotation(x: Value, *, hadamard_size: int) -> Value:
+    """ai-edge-quantizer's op, which multiplies each block of the last axis by an orthonormal Hadamard matrix."""
+    if hadamard_size < 1 or hadamard_size.bit_count() != 1 or x.shape[-1] % hadamard_size:
+        raise ShapeError(f"a Hadamard matrix of size {hadamard_size} does not fit rows of {x.shape[-1]} elements")
+    y, done = x, 1
+    while done < hadamard_size:  # A large Hadamard matrix is the Kronecker product of small ones.
+        size = min(hadamard_size // done, 64)
+        factor = reduce(np.kron, [[[1, 1], [1, -1]]] * (size.bit_length() - 1), np.ones((1, 1)))
+        y = matmul(Value.of(factor, x.dtype), move.reshape(y, (x.size // (size * done), size, done)))
+        done *= size
+    return mul(move.reshape(y, x.shape), hadamard_size**-0.5)
 
 
 def biased(sums: Value, bias: Value | None) -> Value:

@@ -44,5 +44,4 @@ def multipliers(x: Value, weights: Value, output_axis: int, node: Node) -> Array
     """From a sum of products to the output's steps, for each output channel."""
     if weights.quant and weights.quant.scale.size > 1 and weights.quant.axis != output_axis:
         raise ShapeError(f"the weights have scales along axis {weights.quant.axis}, but channels along {output_axis}")
-    product = scales(x) * scales(weights)  # the uint8 kernels round this to float32
-    return (product.astype(np.float32).astype(np.float64) if x.dtype == np.uint8 else product) / output_scale(node)
+    return scales(x) * scales(weights) / output_scale(node)

@@ -25,6 +25,8 @@ from runtime.value import Value, is_float, show_shape
 def lstm(x: Value, *_slots: Value | None, kernel_type: str = "FULL", node: Node) -> Update:
     if kernel_type != "FULL":
         raise Unsupported(f"opscope does not support the {kernel_type} LSTM kernel")
+    if len(node.inputs) > 24:
+        raise Unsupported(f"it has {len(node.inputs)} inputs, and opscope knows no such form of it")
     layer = Lstm.of(node.inputs[1:18], node.inputs[20:])
     if is_float(x.dtype):
         return _scan(float_lstm(layer, node), x, (18, 19), node)

@@ -96,6 +96,27 @@ def test_variables_are_set_up_once_then_read_and_assigned():
     np.testing.assert_allclose(agree(net, kernels=OPTIMISED)[result].array, 2 * X + 1, 1e-6)
 
 
+def test_a_later_run_keeps_the_variables_and_does_not_set_them_up_again():
+    net, result = accumulating()
+    model = opened(net)
+    variables = {}
+    for count in (2, 3, 4):
+        last = [*Stepper(model, {model.inputs[0]: Value.of(X)}, variables=variables).steps()][-1]
+        np.testing.assert_allclose(last.written[result].array, count * X + 1, 1e-6)
+        variables = last.state.variables
+
+
+def test_subgraphs_without_ops_pass_their_inputs_on():
+    net = Builder()
+    branches = [Builder(net), Builder(net)]
+    for position, branch in enumerate(branches):
+        branch.graph.outputs = [[branch.input(X), branch.input(X)][position]]
+    how = options("If", thenSubgraphIndex=1, elseSubgraphIndex=2)
+    for condition in (True, False):
+        chosen = net.op("IF", net.input(np.array([condition])), net.input(X), net.input(-X), options=how)
+        np.testing.assert_array_equal(ours(net)[chosen].array, X if condition else -X)
+
+
 def test_computing_only_a_read_still_runs_the_assignments():
     net, result = accumulating()
     model = opened(net)

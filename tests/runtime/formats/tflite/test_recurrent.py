@@ -58,9 +58,9 @@ def test_one_step_of_an_lstm_reads_the_state_that_the_step_before_left():
     assert not np.allclose(got[first].array, got[second].array)
 
 
-@pytest.mark.parametrize("cell_bits", [-9, -11, -12, -15])
-@pytest.mark.parametrize("form", FORMS[:4])
-def test_integer_lstm(form, cell_bits):
+@pytest.mark.parametrize(("cell_bits", "hidden_zero"), [(-9, -3), (-11, -100), (-12, 60), (-15, -3)])
+@pytest.mark.parametrize("form", [*FORMS[:5], "coupled peephole norm", "projection norm"])
+def test_integer_lstm(form, cell_bits, hidden_zero):
     net = Builder()
     slots, width = lstm_slots(net, form)
     for position, slot in enumerate(slots):
@@ -70,13 +70,22 @@ def test_integer_lstm(form, cell_bits):
             tensor.type = type_code(dtype)
             tensor.quantization = grid((1 + position / 9) / reach)
             net.store(slot, (normal(*tensor.shape, seed=position) * reach / 3).clip(-reach, reach).astype(dtype))
-    x, hidden = net.input(integers(-128, 128, BATCH, 40, FEATURES, dtype=np.int8), grid(0.02, 5)), grid(0.008, -3)
-    inner = [net.tensor(np.int16, (0,), grid(2**-12)) for _ in range(4)] + [net.tensor(np.int8, (0,), hidden)]
+    x = net.input(integers(-128, 128, BATCH, 40, FEATURES, dtype=np.int8), grid(0.02, 5))
+    hidden = grid(0.008, hidden_zero)
+    inner = [net.tensor(np.int16, (0,), grid(4e-4 * gate)) for gate in range(1, 5)] + [
+        net.tensor(np.int8, (0,), hidden)
+    ]
+    norms = [
+        net.constant((normal(CELLS, seed=gate) * 8000).astype(np.int16), grid(1e-4 + gate * 5e-5))
+        if "norm" in form and slots[gate] is not None
+        else None
+        for gate in range(4)
+    ]
     states = state(net, width, np.int8, hidden), state(net, CELLS, np.int16, grid(2.0**cell_bits))
     how = options("UnidirectionalSequenceLSTM", fusedActivationFunction=TANH, cellClip=3.0, projClip=0.9)
     out = net.tensor(np.int8, quant=hidden)
-    net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", x, *slots, *states, *[None] * 4, out=out, options=how, intermediates=inner)
-    agree(net)
+    net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", x, *slots, *states, *norms, out=out, options=how, intermediates=inner)
+    agree(net, steps=int("norm" in form))
     net.graph.operators[0].intermediates = None
     with pytest.raises(RunError, match="only int8 with an int16 cell"):
         ours(net)
