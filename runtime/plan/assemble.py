@@ -16,9 +16,8 @@ def assemble(
     model: Model, values: Mapping[int, Value], lower: Lower, pack: int, threads: int, only: Sequence[int] = ()
 ) -> Plan:
     draft = lowered(model, values, lower, only)
-    counts = Counter(index for command in draft.commands for index in command.inputs)
-    tensors = {tensor.index: tensor for tensor in _tensors(draft, counts, pack)}
-    commands = tuple(_with_releases(draft, counts))
+    tensors = planned_tensors(draft, pack)
+    commands = tuple(_with_releases(draft, _use_counts(draft)))
     if draft.choose_paths:
         commands = tuple(draft.choose_paths(commands, tensors, pack, threads))
     constant_ops, approximate = tuple(draft.constant_ops), frozenset(draft.approximate)
@@ -31,6 +30,14 @@ def lowered(model: Model, values: Mapping[int, Value], lower: Lower, only: Seque
     draft = start(model, values, sections)
     lower(draft, sections)
     return draft
+
+
+def planned_tensors(draft: Draft, pack: int) -> dict[int, PlannedTensor]:
+    return {tensor.index: tensor for tensor in _tensors(draft, _use_counts(draft), pack)}
+
+
+def _use_counts(draft: Draft) -> Counter[int]:
+    return Counter(index for command in draft.commands for index in command.inputs)
 
 
 def _sections(model: Model, only: Sequence[int]) -> Iterator[Section]:

@@ -22,5 +22,6 @@ FORMAT = Format(
     "MNN",
     recognises,
     read=lazy(f"{__name__}.reader:read"),
+    engine_bugs=lazy(f"{__name__}.bugs:engine_bugs"),
     lower=lazy(f"{__name__}.plan.lowering:lower"),
 )

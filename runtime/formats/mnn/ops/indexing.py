@@ -1,5 +1,8 @@
 """Reading and writing at positions that a tensor gives."""
 
+import math
+
+from runtime.errors import ShapeError
 from runtime.formats.mnn.ops.table import OPS
 from runtime.formats.mnn.types import INT
 from runtime.formats.options import option
@@ -43,6 +46,11 @@ def scatter_nd(
     indices: Value, updates: Value, shape: Value, target: Value | None = None, *, opType: str = _REPLACE
 ) -> Value:
     target = target or create.full(shape.ints(), 0, updates.dtype)
+    if indices.rank and indices.shape[-1] > target.rank:
+        raise ShapeError(f"its indices have {indices.shape[-1]} coordinates for a result with {target.rank} axes")
+    slices = (*indices.shape[:-1], *target.shape[indices.shape[-1] :]) if indices.rank else ()
+    if updates.size == math.prod(slices):  # The engine reads the updates as flat memory, whatever their shape.
+        updates = move.reshape(updates, slices).with_layout(updates.layout)
     return index.scatter_nd(target, indices, updates, option("reduction", opType, _COMBINE)).with_layout(updates.layout)
 
 

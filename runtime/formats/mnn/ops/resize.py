@@ -1,6 +1,8 @@
 """Resizing, and reading an image at places that a tensor gives."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -25,43 +27,51 @@ _BORDERS: dict[str, sample.Border] = {"ZEROS": "zeros", "CLAMP": "border", "REFL
 
 
 @OPS.op("Interp", "Interp3D", traits=Trait.RESIZES)
-def interp(
-    x: Value,
-    target: Value | None = None,
-    *,
-    node: Node,
-    resizeType: int,
-    ctm: str,
-    alignCorners: bool,
-    halfPixelCenters: bool,
-    cubicCoeffA: float,
-) -> Value:
-    """`target` has a size or a scale for every axis, or the height and width. Without it, the attributes say."""
-    attrs, spatial = node.op.attrs, range(1, x.rank - 1) if x.layout is Layout.NHWC else range(2, x.rank)
-    names = ("Depth", "Height", "Width") if x.rank == 5 else ("Height", "Width")
-    scales: dict[int, float] = {}
+def interp(x: Value, target: Value | None = None, *, node: Node, resizeType: int, cubicCoeffA: float) -> Value:
+    attrs, spatial = node.op.attrs, _spatial_axes(x)
     if (declared := node.output().shape) is not None:  # a static model holds the mapping itself
         lines = [
             resize.Axis(axis, declared[axis] or 0, attrs[f"{name.lower()}Scale"], attrs[f"{name.lower()}Offset"])
-            for axis, name in zip(spatial, names, strict=False)
+            for axis, name in spatial.items()
         ]
         return _resized(x, lines, resizeType, cubicCoeffA)
-    if target is None and all(stated := [attrs[f"output{name}"] for name in names]):
-        sizes = dict(zip(spatial, stated, strict=False))
-    elif target is None:
-        factors = (attrs[f"{name.lower()}Scale"] for name in names)
-        sizes = {axis: _scaled(x.shape[axis], factor) for axis, factor in zip(spatial, factors, strict=False)}
-    elif target.size == x.rank and is_float(target.dtype):
-        scales = dict(enumerate(target.array.ravel().tolist()))
-        sizes = {axis: _scaled(x.shape[axis], factor) for axis, factor in scales.items()}
-    else:
-        sizes = dict(zip(range(x.rank) if target.size == x.rank else spatial, target.ints(), strict=True))
-    if ctm == "NotSet":
-        ctm = "HalfPixels" if halfPixelCenters and resizeType != 1 else "AlignCorners" if alignCorners else "Asymmetric"
-    rule = option("coordinate mode", ctm, _RULES)
+    sizes, scales = resized_axes(attrs, x, target)
+    rule = option("coordinate mode", coordinate_mode(attrs), _RULES)
     changed = {axis: size for axis, size in sizes.items() if axis in spatial or size != x.shape[axis]}
     lines = [resize.mapping(axis, x.shape[axis], size, rule, scales.get(axis)) for axis, size in changed.items()]
     return _resized(x, lines, resizeType, cubicCoeffA)
+
+
+def resized_axes(attrs: Mapping[str, Any], x: Value, target: Value | None) -> tuple[dict[int, int], dict[int, float]]:
+    """The new size of each axis, and its scale if `target` gives scales.
+
+    `target` has a size or a scale for every axis, or the height and width. Without it, the attributes say.
+    """
+    spatial = _spatial_axes(x)
+    if target is None:
+        stated = {axis: attrs[f"output{name}"] for axis, name in spatial.items()}
+        if all(stated.values()) and attrs["outputWidth"]:
+            return stated, {}
+        return {axis: _scaled(x.shape[axis], attrs[f"{name.lower()}Scale"]) for axis, name in spatial.items()}, {}
+    if target.size == x.rank and is_float(target.dtype):
+        scales = dict(enumerate(target.array.ravel().tolist()))
+        return {axis: _scaled(x.shape[axis], factor) for axis, factor in scales.items()}, scales
+    return dict(zip(range(x.rank) if target.size == x.rank else spatial, target.ints(), strict=True)), {}
+
+
+def coordinate_mode(attrs: Mapping[str, Any]) -> str:
+    """Older files have two flags in place of `ctm`."""
+    if attrs["ctm"] != "NotSet":
+        return str(attrs["ctm"])
+    if attrs["halfPixelCenters"] and attrs["resizeType"] != 1:
+        return "HalfPixels"
+    return "AlignCorners" if attrs["alignCorners"] else "Asymmetric"
+
+
+def _spatial_axes(x: Value) -> dict[int, str]:
+    """Each axis of the image, with the word that the attributes use for it."""
+    axes = range(1, x.rank - 1) if x.layout is Layout.NHWC else range(2, x.rank)
+    return dict(zip(axes, ("Depth", "Height", "Width") if x.rank == 5 else ("Height", "Width"), strict=False))
 
 
 def _scaled(size: int, factor: float) -> int:

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from runtime.formats.mnn.plan.packing import Place, extents, place_of
+from runtime.formats.mnn.plan.packing import Place, extents, obstacle_to_blit, packed_region, place_of, single_convert
 from runtime.plan.compose import Strided, composed
-from runtime.plan.plan import Command, Convert, PlannedTensor, RasterPath
+from runtime.plan.plan import Command, Convert, PlannedTensor
 from runtime.plan.region import Axis, Region, View, merged
 from runtime.plan.replay import destinations, sources
 from runtime.value import Array
@@ -57,6 +57,16 @@ def out_of_bounds(regions: Sequence[Region], size: int) -> Iterator[str]:
         )
 
 
+def path_faults(
+    commands: Sequence[Command], tensors: Mapping[int, PlannedTensor], pack: int
+) -> Iterator[tuple[int, str]]:
+    """The faults in how rasters are carried out at one pack, each with the op that it spoils."""
+    watcher = PathWatcher(tensors, pack)
+    for command in commands:
+        for warning in watcher.warnings(command):
+            yield command.raster.fused[-1] if command.raster else command.op, warning
+
+
 class PathWatcher:
     """Takes the commands in order, since what a fast blit spills depends on who wrote its origin."""
 
@@ -64,25 +74,31 @@ class PathWatcher:
         self.tensors, self.pack = tensors, pack
         self._dirty: set[int] = set()  # packed tensors whose spare lanes may not be zero
 
-    def computed(self, command: Command) -> None:
+    def _computed(self, command: Command) -> None:
         keeps_zero = command.type in _KEEP_ZERO or (command.type, command.variant) in _KEEP_ZERO
         operands = [self.tensors[index] for index in command.inputs]
         clean = all(each.index not in self._dirty and each.size > 1 for each in operands)
         if command.type not in _WRITE_ZERO and not (keeps_zero and clean):
             self._dirty.update(command.outputs)
 
-    def warnings(self, regions: Sequence[Region], path: RasterPath, output: PlannedTensor) -> Iterator[str]:
-        if path.convert and path.convert.type == 2 and not _is_conversion(regions[0], path.convert, output):
-            yield (
+    def warnings(self, command: Command) -> list[str]:
+        if not command.raster:
+            self._computed(command)
+            return []
+        regions, output = command.raster.regions, self.tensors[command.outputs[0]]
+        if output.is_packed and obstacle_to_blit(regions, self.tensors, output, self.pack) is None:
+            return [*dict.fromkeys(warning for region in regions for warning in self._blit(region, output))]
+        convert = single_convert(regions[0], self.tensors[regions[0].origin], output) if len(regions) == 1 else None
+        if convert and convert.type == 2 and not _is_conversion(regions[0], convert, output):
+            return [
                 "MNN 3.6.1 mistakes this transpose for a conversion between NHWC and NC4HW4 with "
-                f"{path.convert.channel} channels and {path.convert.area} pixels. Its result comes out scrambled."
-            )
-        if path.path == "fast_blit":
-            pairs = zip(regions, path.final_regions, strict=True)
-            yield from dict.fromkeys(warning for pair in pairs for warning in self._blit(*pair, output))
+                f"{convert.channel} channels and {convert.area} pixels. Its result comes out scrambled."
+            ]
+        return []
 
-    def _blit(self, region: Region, packed: Region, output: PlannedTensor) -> Iterator[str]:
+    def _blit(self, region: Region, output: PlannedTensor) -> Iterator[str]:
         origin = self.tensors[region.origin]
+        packed = packed_region(region, origin, output, self.pack)
         if _blit_misplaces(region, packed, extents(origin), extents(output), self.pack):
             yield (
                 f"MNN 3.6.1 copies whole blocks of {self.pack} channels here, although the elements of "

@@ -1,5 +1,6 @@
 """What MNN's CPU backend does to a region before it copies: packing, converting, unpacking and splitting."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,7 +28,20 @@ def place_of(position: int, sizes: Place) -> Place:
     return Place(n, c, a) if position >= 0 else Place(-n, -c, -a)
 
 
-def blit_obstacle(region: Region, origin: PlannedTensor, output: PlannedTensor, pack: int) -> str | None:
+def obstacle_to_blit(
+    regions: Sequence[Region], tensors: Mapping[int, PlannedTensor], output: PlannedTensor, pack: int
+) -> str | None:
+    """Why a raster with a packed result cannot be a fast blit."""
+    for position, region in enumerate(regions):
+        origin = tensors[region.origin]
+        if not origin.is_packed:
+            return f"the source {origin.name!r} is not packed"
+        if obstacle := _region_obstacle(region, origin, output, pack):
+            return f"region {position} {obstacle}"
+    return None
+
+
+def _region_obstacle(region: Region, origin: PlannedTensor, output: PlannedTensor, pack: int) -> str | None:
     """Why a region between two packed tensors cannot be copied in whole channel blocks."""
     if 1 in (len(origin.shape or ()), len(output.shape or ())):
         return "involves a tensor of rank 1"

@@ -19,16 +19,11 @@ def with_paths(
 ) -> Iterator[Command]:
     chooser, watcher = _Chooser(tensors, pack, threads), PathWatcher(tensors, pack)
     for command in commands:
+        found = watcher.warnings(command)
         if raster := command.raster:
-            output = tensors[command.outputs[0]]
-            path = chooser.path(raster, output)
-            warnings = (
-                *(warning for _, warning in raster.region_warnings),
-                *watcher.warnings(raster.regions, path, output),
-            )
+            path = chooser.path(raster, tensors[command.outputs[0]])
+            warnings = (*(warning for _, warning in raster.region_warnings), *found)
             command = replace(command, raster=replace(raster, path=path, warnings=warnings))
-        else:
-            watcher.computed(command)
         chooser.done.update(command.inputs)
         yield command
 
@@ -43,7 +38,7 @@ class _Chooser:
 
     def path(self, raster: Raster, output: PlannedTensor) -> RasterPath:
         regions = raster.regions
-        obstacle = self._blit_obstacle(regions, output) if output.is_packed else ""
+        obstacle = packing.obstacle_to_blit(regions, self.tensors, output, self.pack) if output.is_packed else ""
         if obstacle is None:
             path = self._fast_blit(regions, output)
         elif len(regions) == 1 and (convert := packing.single_convert(regions[0], self._origin(regions[0]), output)):
@@ -57,15 +52,6 @@ class _Chooser:
 
     def _origin(self, region: Region) -> PlannedTensor:
         return self.tensors[region.origin]
-
-    def _blit_obstacle(self, regions: Sequence[Region], output: PlannedTensor) -> str | None:
-        for position, region in enumerate(regions):
-            origin = self._origin(region)
-            if not origin.is_packed:
-                return f"the source {origin.name!r} is not packed"
-            if obstacle := packing.blit_obstacle(region, origin, output, self.pack):
-                return f"region {position} {obstacle}"
-        return None
 
     def _fast_blit(self, regions: Sequence[Region], output: PlannedTensor) -> RasterPath:
         final = tuple(packing.packed_region(region, self._origin(region), output, self.pack) for region in regions)
@@ -116,7 +102,7 @@ class _Chooser:
                 f"Split: its one region has at least {THREAD_WORK:,} elements, so it is cut in {len(final)}."
             )
         if threads > 1:
-            reasons.append(f"{threads} threads take the regions in turn.")
+            reasons.append(f"{threads} threads share the regions.")
         released = tuple(origin for origin in cached if self.temps[origin] == 0)
         flags = False, output.is_packed, reduce, split
         return RasterPath("general", *flags, threads, None, tuple(final), tuple(sources), released, (*reasons,), made)

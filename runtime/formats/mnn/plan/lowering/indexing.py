@@ -17,8 +17,7 @@ def gather(build: Builder, op: Op, table: int, indices: int, along: int | None =
     outer, length, inner = around(build[table].shape, op.attrs.get("axis", 0 if along is None else build[along].item()))
     axes = [Axis(outer, length * inner, count * inner), Axis(inner, 1, 1)]
     rows = [(place, row) for place, row in enumerate(build[indices].ints()) if 0 <= row < length]
-    warning = "MNN 3.6.1 gives zeros for a negative index of a Gather." if len(rows) < count else ""
-    build.define(output, [Region.of(table, axes, row * inner, place * inner) for place, row in rows], warning=warning)
+    build.define(output, [Region.of(table, axes, row * inner, place * inner) for place, row in rows])
 
 
 def _offsets(build: Builder, coordinates: int) -> int:

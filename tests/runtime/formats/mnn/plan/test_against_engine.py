@@ -131,7 +131,6 @@ BUGS = {
     ),
     "reversing an early axis": ("cannot reverse", lambda net: net.slice(net.input(2, 3, 2, 3), 0, -1, -9, -1)),
     "reversing the last axis": (None, lambda net: net.slice(net.input(3, 2, 3), 2, -1, -9, -1)),
-    "a negative index": ("negative index", lambda net: net.op("GatherV2", net.input(5, 3), net.const([-1]))),
     "pooling a batch in depth": ("only the first item", lambda net: pool_in_depth(net, 2)),
     "pooling one item in depth": (None, lambda net: pool_in_depth(net, 1)),
     "a small second branch": ("does not broadcast", lambda net: select(net, (3, 4, 4), (3, 1, 4))),
