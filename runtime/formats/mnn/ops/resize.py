@@ -31,7 +31,7 @@ def interp(x: Value, target: Value | None = None, *, node: Node, resizeType: int
     attrs, spatial = node.op.attrs, _spatial_axes(x)
     if (declared := node.output().shape) is not None:  # a static model holds the mapping itself
         lines = [
-            resize.Axis(axis, declared[axis] or 0, attrs[f"{name.lower()}Scale"], attrs[f"{name.lower()}Offset"])
+            resize.AxisMapping(axis, declared[axis] or 0, attrs[f"{name.lower()}Scale"], attrs[f"{name.lower()}Offset"])
             for axis, name in spatial.items()
         ]
         return _resized(x, lines, resizeType, cubicCoeffA)
@@ -78,7 +78,7 @@ def _scaled(size: int, factor: float) -> int:
     return int(np.float32(size) * np.float32(factor))
 
 
-def _resized(x: Value, lines: list[resize.Axis], kind: int, cubic_a: float) -> Value:
+def _resized(x: Value, lines: list[resize.AxisMapping], kind: int, cubic_a: float) -> Value:
     mode = option("resize type", kind, _MODES)
     if kind == 4:  # the engine's way to round, with halves going down
         lines = [replace(line, offset=line.offset + 0.499) for line in lines]
