@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,8 +16,9 @@ from inspector.inputs.assignment import slots_for
 from inspector.inputs.feed import Feed, InputOptions, OriginKind, feed
 from inspector.inputs.random_inputs import Distribution
 from inspector.inputs.sequence import CarriedState, FeedSequence, state_outputs
-from runtime.errors import OpscopeError, RunError, UsageError
+from runtime.errors import FileError, OpscopeError, RunError, UsageError
 from runtime.execute import Edits, Stepper
+from runtime.files_read import WatchedFiles, watching
 from runtime.graph.shapes import Inference, infer
 from runtime.graph.view import ops_needed
 from runtime.load import load
@@ -33,6 +35,7 @@ class Job:
     only: tuple[int, ...] = ()
     precision: Precision | None = None
     chosen_feed: Feed | None = None  # makes this the job of one run of the sequence
+    files: WatchedFiles = field(default_factory=WatchedFiles)  # the model and its side files, as they were opened
 
     @staticmethod
     def open(
@@ -46,11 +49,24 @@ class Job:
     ) -> Job:
         if keep and not precision:
             raise UsageError("--keep names the ops that stay in float32, so it needs --precision.")
-        model = load(path)
+        with watching() as files:
+            model = load(path)
         model = model.with_signature(signature) if signature else model
-        kept = frozenset(model.find_op(name).index for name in keep)
+        kept = frozenset(op.index for name in keep for op in model.find_ops(name))
         simulated = Precision(precision, kept) if precision else None
-        return Job(model, options or InputOptions(), tuple(map(model.find_tensor, only)), simulated)
+        wanted = tuple(dict.fromkeys(index for name in only for index in model.find_tensors(name)))
+        return Job(model, options or InputOptions(), wanted, simulated, files=files)
+
+    def __reduce__(self) -> tuple[Callable[..., Job], tuple[object, ...]]:
+        """A job goes to another process as its path and options. That process opens the file once for all its runs."""
+        if self.chosen_feed or not (self.files.versions or self.model.path.is_file()):
+            raise TypeError("Only the job of a whole sequence, on a model from a file, can go to another process.")
+        path = self.model.path.absolute()
+        return _received, (self._key, path, self.model.entry, self.options, self.only, self.precision, self.files)
+
+    @cached_property
+    def _key(self) -> bytes:
+        return os.urandom(16)
 
     @cached_property
     def needed(self) -> frozenset[int] | None:
@@ -193,6 +209,31 @@ class Run:
         """Hand over what the run computed, so that `Job.runs` need not run the model again to make the next feed."""
         assert self.job is not None
         self.state = self.job.sequence.state_after(self.job.feed, outputs, variables)
+
+
+_RECEIVED: dict[bytes, Job] = {}
+_MAX_RECEIVED = 4
+
+
+def _received(
+    key: bytes,
+    path: Path,
+    entry: int,
+    options: InputOptions,
+    only: tuple[int, ...],
+    precision: Precision | None,
+    files: WatchedFiles,
+) -> Job:
+    if (job := _RECEIVED.get(key)) is None:
+        model = load(path)
+        if changed := files.changed():
+            raise FileError(f"{changed[0]} has changed since it was opened.")
+        if entry != model.entry:
+            model = replace(model, entry=entry, outputs=model.graphs[entry].outputs)
+        job = _RECEIVED[key] = Job(model, options, only, precision, files=files)
+        for old in list(_RECEIVED)[:-_MAX_RECEIVED]:
+            _RECEIVED.pop(old, None)
+    return job
 
 
 def _outline(value: Value) -> Value:

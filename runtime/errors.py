@@ -32,6 +32,10 @@ class RunError(OpscopeError):
         super().__init__(message)
         self.op = op
 
+    def __reduce__(self) -> tuple[type["RunError"], tuple[int, str]]:
+        """It may come back from another process."""
+        return type(self), (self.op, str(self))
+
 
 class NotKnownYet(Exception):
     """Contents were asked of a value that is only a shape. Shape inference takes this as "unknown"."""

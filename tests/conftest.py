@@ -5,11 +5,17 @@ import pytest
 from hypothesis import settings
 
 from inspector.cli import main
+from runtime.files_read import forget_paths_read
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _nothing_read_yet():
+    forget_paths_read()
 
 
 @pytest.fixture

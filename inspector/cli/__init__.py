@@ -1,28 +1,39 @@
-"""The `opscope` command. Each subcommand is a module here, imported only when it is used."""
+"""The `opscope` command.
 
+Each subcommand is a module here that defines a click command of its own name. It is imported only when it is used.
+"""
+
+import errno
 import gc
 import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
+from pkgutil import iter_modules
+from typing import TextIO
 
 import click
 
+from inspector.signals import exiting_on_signals
 from runtime.errors import OpscopeError
+from runtime.files_read import forget_paths_read
 from runtime.primitives.processor import keep_freed_memory
 from runtime.text import printable
 
-SUBCOMMANDS = ("debug", "info", "plan", "dump", "check", "diff")
+_MODULES = tuple(module.name for module in iter_modules(__path__))
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(SUBCOMMANDS)
+        names = [name for name in _MODULES if self.get_command(ctx, name)]
+        return sorted(names, key=lambda name: name != "debug")
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in SUBCOMMANDS else None
+        found = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name, None) if cmd_name in _MODULES else None
+        return found if isinstance(found, click.Command) else None
 
     def invoke(self, ctx: click.Context) -> object:
         with _cut_short():
@@ -32,22 +43,42 @@ class _Commands(click.Group):
         """`opscope MODEL` is short for `opscope debug MODEL`."""
         if args[:1] == ["help"]:
             args = [*args[1:], "--help"]
-        named = args[0] in (*SUBCOMMANDS, *ctx.help_option_names, "--version") if args else ctx.resilient_parsing
         with _cut_short():
+            own_options = (*ctx.help_option_names, "--version")
+            named = (args[0] in own_options or self.get_command(ctx, args[0])) if args else ctx.resilient_parsing
             return super().parse_args(ctx, args if named else ["debug", *args])
 
 
 @contextmanager
 def _cut_short() -> Iterator[None]:
-    """Click would exit with 1 for these, which here means a finding. The shell's own numbers serve instead."""
+    """Click would exit with 1 for these, which here means a finding. Interruptions get the shell's own numbers."""
     try:
         yield
     except KeyboardInterrupt:
         click.echo("Interrupted.", err=True)
         sys.exit(130)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails to flush it on leaving
+        _discard(sys.stdout)
         sys.exit(141)
+    except OSError as error:
+        if error.errno not in _WRITE_ERRORS:
+            raise
+        _discard(sys.stdout)
+        raise OpscopeError(f"Cannot write {error.filename or 'the output'}: {str(error.strerror).lower()}.") from error
+
+
+def _discard(stream: TextIO) -> None:
+    """Python would try to flush the stream again as it exits, and fail."""
+    with suppress(io.UnsupportedOperation):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _fail(message: str) -> None:
+    try:
+        click.echo(printable(message), err=True)
+    except OSError:
+        _discard(sys.stderr)
+    sys.exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -56,10 +87,26 @@ def opscope() -> None:
     """gdb for on-device neural networks: .mnn, .onnx, .tflite, .ms and .mge.
 
     \b
-    Examples:
-      opscope                              choose a sample or a file
-      opscope net.mnn -i cat.jpg           the debugger; short for `opscope debug`
-      opscope diff net.mnn net.onnx        the first tensor that differs
+    What is wrong?                        Try
+      I want to look around               opscope net.mnn -i cat.jpg
+      I have no model at hand             opscope
+      What does this file expect?         opscope info net.mnn
+      Wrong after conversion              opscope diff net.mnn net.onnx -i cat.jpg
+      Wrong after export from PyTorch     opscope diff net.onnx model.py:build
+      Wrong only in my app                opscope diff net.mnn -i cat.jpg --app-input app.bin
+      Is it the engine's fault?           opscope diff net.mnn engine
+      Wrong only after some tokens        opscope diff llm.mnn llm.onnx --prompt Hello --generate 32
+      Wrong only after some frames        opscope diff vad.mnn vad.onnx -i speech.wav --carry auto
+      NaN or Inf, perhaps only in fp16    opscope check net.mnn -i cat.jpg --precision fp16
+      int8 lost too much accuracy         opscope sensitivity int8.onnx float.onnx -i photos/
+      It fails at another input size      opscope net.mnn --shape 1x3x320x320
+      It is slow                          opscope profile net.mnn
+      It takes too much memory            opscope plan net.mnn --memory
+      What did the new export change?     opscope changes old.onnx new.onnx
+      I need a small case to report       opscope reduce net.mnn -o case
+      I need the tensors in a file        opscope dump net.mnn -i cat.jpg -o all.npz
+
+    `opscope MODEL` is short for `opscope debug MODEL`, and `opscope COMMAND --help` lists a command's options.
 
     Exit status: 0 fine, 1 a finding, 2 bad usage or a file that cannot be read or run.
     """
@@ -72,11 +119,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    forget_paths_read()
     try:
-        opscope(prog_name="opscope", windows_expand_args=False)
+        with exiting_on_signals():
+            opscope(prog_name="opscope", windows_expand_args=False)
     except OpscopeError as error:
-        click.echo(printable(str(error)), err=True)
-        sys.exit(2)
+        _fail(str(error))
     except MemoryError:
-        click.echo("There is not enough memory for this. --only and a smaller --shape need less.", err=True)
-        sys.exit(2)
+        _fail("There is not enough memory for this. --only and a smaller --shape need less.")

@@ -15,7 +15,7 @@ _KINDS = "\b\nKinds:\n" + "\n".join(f"  {name:<12} {description}" for name, desc
 
 @click.command(epilog=_KINDS)
 @click.option("-o", "--output", type=FILE, required=True, metavar="PATH", help="Its ending chooses the kind.")
-@click.option("--tensors", "globs", multiple=True, metavar="GLOB", help="Just these. Weights can be named too.")
+@click.option("--tensors", "globs", multiple=True, metavar="GLOB", help="Just these tensors, weights or modules.")
 @click.option("--as", "kind", type=click.Choice(list(KINDS), case_sensitive=False), metavar="KIND", help="See below.")
 @click.option("--pack", type=click.Choice([4, 8, 16]), default=4, help="Channels in a block, for --as packed.")
 @json_option

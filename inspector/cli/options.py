@@ -9,6 +9,7 @@ import click
 
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
+from inspector.parallel import process_pool
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime import precision
@@ -46,7 +47,9 @@ _RUN_OPTIONS: list[Decorator] = [
         "a list such as [101,2023,102], zeros or ones. Without one, inputs are seeded random values.",
     ),
     click.option("--shape", "shapes", multiple=True, metavar="[NAME=]1x3x224x224", help="An input's shape."),
-    click.option("--only", multiple=True, metavar="TENSOR", help="Compute just what this tensor needs."),
+    click.option(
+        "--only", multiple=True, metavar="TENSOR", help="Compute just what this tensor, module or glob needs."
+    ),
     click.option("--seed", default=0, type=click.IntRange(0), metavar="N", help="For random inputs."),
     click.option("--mean", metavar="R,G,B", help="For images: subtracted first. Goes with --std or --normal."),
     click.option("--std", metavar="R,G,B", help="For images: (pixel/255 - mean) / std."),
@@ -74,7 +77,9 @@ _RUN_OPTIONS: list[Decorator] = [
         type=click.Choice(precision.NAMES, case_sensitive=False),
         help="Simulate a device that keeps weights and results in half precision.",
     ),
-    click.option("--keep", multiple=True, metavar="OP", help="With --precision, an op that stays in float32."),
+    click.option(
+        "--keep", multiple=True, metavar="OP", help="With --precision, an op, module or glob that stays in float32."
+    ),
 ]
 
 
@@ -91,6 +96,20 @@ def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_RUN_OPTIONS):
         with_opener = option(with_opener)  # type: ignore[assignment]
     return with_opener
+
+
+def jobs_option(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --jobs. The command gets `executor`, to pass to `map_runs`; it is None for one process."""
+
+    @click.option(
+        "-j", "--jobs", default=1, type=click.IntRange(1, 61), metavar="N", help="Run separate inputs in N processes."
+    )
+    @wraps(command)
+    def with_executor(*arguments: Any, jobs: int, **given: Any) -> Any:
+        with process_pool(jobs) as executor:
+            return command(*arguments, executor=executor, **given)
+
+    return with_executor
 
 
 def takes_job(command: Callable[..., Any]) -> Callable[..., Any]:

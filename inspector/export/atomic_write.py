@@ -1,40 +1,54 @@
 """Writing a file or a folder whole or not at all, and never over something that matters."""
 
+import atexit
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+from inspector.signals import exiting_on_signals
 from inspector.tensor_files import manifest
 from runtime.errors import FileError
-from runtime.formats.files import map_file
-from runtime.formats.registry import FORMATS
+from runtime.files_read import mark_as_read, paths_read
 from runtime.model import Model
 
-_MODEL_SUFFIXES = (*(f".{name}" for name in FORMATS), ".weight", ".data", ".onnx_data", ".pb", ".pt", ".pth")
+REPORT_SUFFIXES = (".md", ".markdown", ".txt")
+
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # what file managers leave in any folder that they show
 
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Where to build a file or folder that then takes the place of `path`. Its parent is free for scratch files."""
-    with writing(path):
+    """Where to build a file or folder that then takes the place of `path`. Its parent is free for scratch files.
+
+    It never replaces what this process has read, and it keeps the permissions of what it does replace.
+    """
+    with writing(path), exiting_on_signals():
+        _check_not_read(path)
         target = path.resolve()
         stage = Path(tempfile.mkdtemp(prefix=".opscope-", suffix=".partial", dir=target.parent))
         new, old = stage / "new", stage / "old"
+        # When the process is told to end, only the main thread unwinds.
+        remove_stage = atexit.register(partial(shutil.rmtree, stage, ignore_errors=True))
         try:
             yield new
+            _check_not_read(path)  # The run that filled it may have read more files.
+            if target.exists():
+                shutil.copymode(target, new)
             if target.is_dir() and new.is_dir():  # no system renames one folder over another that has files
                 target.rename(old)
             new.replace(target)
         finally:
             if old.exists() and not target.exists():
                 old.rename(target)
-            shutil.rmtree(stage, ignore_errors=True)
+            remove_stage()
+            atexit.unregister(remove_stage)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, suffixes: Collection[str] = REPORT_SUFFIXES) -> None:
+    check_file_target(path, suffixes)
     with staged(path) as new:
         new.write_text(text, encoding="utf-8")
 
@@ -55,48 +69,68 @@ def unwritable(path: Path, cause: str) -> FileError:
     return FileError(f"Cannot write {path}: {cause}.")
 
 
-def check_target(path: Path, model: Model, inputs: Iterable[str], *, folder: bool = False) -> None:
-    """Refuse a path that holds a model, an input, or a folder with anything but one of our dumps."""
+def check_file_target(path: Path, suffixes: Collection[str] = REPORT_SUFFIXES) -> None:
+    """Refuse to replace anything but an unread file with one of the `suffixes`, which fit what is to be written."""
     with writing(path):
-        if path.exists() and (cause := _objection(path.resolve(), model, inputs, folder)):
+        _check_not_read(path)
+        if path.exists() and (cause := _file_objection(path.resolve(), suffixes)):
             raise unwritable(path, cause)
 
 
-def _objection(path: Path, model: Model, inputs: Iterable[str], folder: bool) -> str | None:
-    for source in (Path(each).resolve() for each in inputs if Path(each).exists()):
-        if path.samefile(source) or path.is_relative_to(source) or source.is_relative_to(path):
-            return "an input of this run is read from there"
-    if path.is_dir():
-        return _folder_objection(path) if folder else "it is a folder"
+def check_folder_target(path: Path) -> None:
+    """Refuse to replace anything but an empty folder, or an unread one that holds just an earlier dump."""
+    with writing(path):
+        _check_not_read(path)
+        if path.exists() and (cause := _folder_objection(path.resolve())):
+            raise unwritable(path, cause)
+
+
+def check_target(path: Path, model: Model, inputs: Iterable[str]) -> None:
+    for each in inputs:
+        mark_as_read(Path(each))
+    check_file_target(path)
+
+
+def _check_not_read(path: Path) -> None:
+    """Files are told apart by identity, since two spellings of a name can be one file."""
+    if not path.exists():
+        return
+    target = path.resolve()
+    containers = {_identity(each) for each in (target, *target.parents)}
+    for source in filter(Path.exists, paths_read()):
+        if _identity(source) in containers:
+            place = "it" if source.samefile(target) else f"the folder {source}"
+            raise unwritable(path, f"this run has read {place}, and what was read is never overwritten")
+        if target.is_dir() and any(map(target.samefile, source.parents)):
+            raise unwritable(path, f"this run has read {source}, and what was read is never overwritten")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _file_objection(path: Path, suffixes: Collection[str]) -> str | None:
     if not path.is_file():
-        return "it is not a regular file"
-    if _is_part_of_a_model(path, model):
-        return "it is a model or its weights, and those are never overwritten"
-    return "it is a file, and this export is a folder" if folder else None
+        return "it is a folder" if path.is_dir() else "it is not a regular file"
+    if path.suffix.lower() not in suffixes:
+        return f"it exists, and is not a {' or '.join(suffixes)} file; delete it first, or choose another name"
+    if path.suffix.lower() == ".safetensors":  # Those that opscope writes begin by saying so.
+        with path.open("rb") as file:
+            if manifest.FORMAT.encode() not in file.read(256):
+                return "it may be a model's weights, since opscope did not write it"
+    return None
 
 
 def _folder_objection(folder: Path) -> str | None:
+    if not folder.is_dir():
+        return "it is a file, and this export is a folder" if folder.is_file() else "it is not a regular file"
     if Path.cwd().resolve().is_relative_to(folder):
         return "it holds the working folder; name a new folder"
     found = (each.relative_to(folder) for each in folder.rglob("*") if each.name not in _LITTER)
     if not manifest.is_dump(folder):
         return "the folder is not empty, and is not an opscope dump" if any(found) else None
-    ours = manifest.files_of(manifest.read_manifest(folder))
-    ours |= {parent for each in ours for parent in each.parents}
-    stranger = next((each for each in found if each not in ours), None)
-    return f"the dump there also holds {stranger}, which would be lost" if stranger else None
-
-
-def _is_part_of_a_model(path: Path, model: Model) -> bool:
-    suffix = path.suffix.lower()
-    if suffix in _MODEL_SUFFIXES or (model.path.exists() and path.samefile(model.path)):
-        return True
-    if suffix == ".safetensors":  # ours begin by saying so
-        with path.open("rb") as file:
-            return manifest.FORMAT.encode() not in file.read(256)
-    if suffix in (".npz", ".csv", ".png", ".dot", ".graphml") or not model.path.is_file():
-        return False
-    # A side file can have any name, but it lies by the model, which names it.
-    if not path.is_relative_to(model.path.absolute().parent.resolve()):
-        return False
-    return map_file(model.path).obj.find(path.name.encode()) >= 0  # type: ignore[attr-defined]
+    written = manifest.files_of(folder)
+    written |= {parent for each in written for parent in each.parents}
+    other = next((each for each in found if each not in written), None)
+    return f"the dump there also holds {other}, which would be lost" if other else None

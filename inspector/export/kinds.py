@@ -1,17 +1,15 @@
 """Tensors, their statistics or the graph, written to a file or a folder. docs/dumps.md describes each kind."""
 
-import fnmatch
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from inspector.export import archives, folders, graphs
-from inspector.export.atomic_write import check_target, staged, unwritable
+from inspector.export.atomic_write import check_file_target, check_folder_target, staged, unwritable
 from inspector.export.request import Request, Tensors, first_and_last
 from inspector.inputs.feed import Origin
 from inspector.report import Report
-from runtime.errors import UsageError, unknown_name
+from runtime.errors import UsageError
 from runtime.model import Model
 from runtime.precision import Precision
 from runtime.text import Line, plural, show_bytes
@@ -39,7 +37,7 @@ _KINDS = {
     "raw": _each("raw little-endian bytes, in the order of the shape", ".bin", ".raw"),
     "packed": _each("raw bytes as MNN keeps them: NC4HW4 is packed and padded", ".bin", ".raw"),
     "text": _each("numbers as text, a line for each run of the last axis", ".txt"),
-    "png": _each("feature maps as a picture, a tile for each channel", ".png"),
+    "png": _each("feature maps as an image, a tile for each channel", ".png"),
     "mnn": _Kind("a test folder for MNN's tools: inputs and expected outputs", (), None, folders.write_test_folder),
     "csv": _Kind("statistics, a row for each tensor", (".csv",), archives.write_statistics),
     "dot": _Kind("the graph, for Graphviz", (".dot", ".gv"), graphs.write_dot),
@@ -50,7 +48,7 @@ GRAPH_KINDS = ("dot", "graphml")
 
 
 def kind_of(path: Path, kind: str | None = None) -> str:
-    """The kind that was asked for, or else the one that the path's ending means."""
+    """The kind that was asked for, or else the one that the path's extension means."""
     if kind is not None:
         if kind.lower() not in _KINDS:
             raise UsageError(f"There is no export named {kind!r}. The kinds are {', '.join(_KINDS)}.")
@@ -58,8 +56,8 @@ def kind_of(path: Path, kind: str | None = None) -> str:
     if found := next((name for name, each in _KINDS.items() if path.suffix.lower() in each.suffixes), None):
         return found
     if path.suffix and not path.is_dir():
-        endings = ", ".join(dict.fromkeys(suffix for each in _KINDS.values() for suffix in each.suffixes))
-        raise unwritable(path, f"no export ends in {path.suffix}. Use {endings} or a folder, or give --as")
+        extensions = ", ".join(dict.fromkeys(suffix for each in _KINDS.values() for suffix in each.suffixes))
+        raise unwritable(path, f"no export ends in {path.suffix}. Use {extensions} or a folder, or give --as")
     return "npy"
 
 
@@ -76,14 +74,17 @@ def export(
 ) -> Report:
     """Write `tensors` as they come, or just the `chosen` ones, which may be weights. The last value of each is kept.
 
-    `origins` are the feed's: they go into a manifest, and those that are files are never overwritten.
+    `origins` are the feed's, and go into a manifest.
     """
     kind, notes = kind_of(path, kind), list[str]()
     how, request = _KINDS[kind], Request(model, kind, pack, origins or {}, precision, chosen, notes.append)
     as_folder = how.folder is not None and path.suffix.lower() not in how.suffixes
     write = how.folder if as_folder else how.file
     assert write is not None
-    check_target(path, model, [origin.text for origin in request.origins.values()], folder=as_folder)
+    if as_folder:
+        check_folder_target(path)
+    else:
+        check_file_target(path, how.suffixes)
     with staged(path) as new:
         written = write(new, request, first_and_last(_selected(request, tensors), new.parent))
         if not written and kind not in GRAPH_KINDS:
@@ -101,26 +102,9 @@ def export(
     )
 
 
-def matching(model: Model, globs: Iterable[str]) -> set[int]:
-    """The tensors that names or globs stand for. Exact names come first, since names hold * ? and brackets."""
-    found: set[int] = set()
-    for glob in globs:
-        try:
-            found.add(model.find_tensor(glob))
-        except UsageError:
-            if not (matches := _globbed(model, glob)):
-                raise unknown_name("tensor", glob, model.labels) from None
-            found |= matches
-    return found
-
-
-def _globbed(model: Model, glob: str) -> set[int]:
-    """Brackets are taken as part of the name, and as a set of characters only if that finds nothing."""
-    for pattern in dict.fromkeys([glob.replace("[", "[[]"), glob]):
-        fits = re.compile(fnmatch.translate(pattern)).match
-        if matches := {index for name, index in model.tensor_by_label.items() if fits(name)}:
-            return matches
-    return set()
+def matching(model: Model, patterns: Iterable[str]) -> set[int]:
+    """The tensors that names, globs or modules stand for."""
+    return {index for pattern in patterns for index in model.find_tensors(pattern)}
 
 
 def _selected(request: Request, tensors: Tensors) -> Iterator[tuple[int, Value]]:

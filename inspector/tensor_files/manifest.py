@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from inspector.report import strict_json
-from inspector.tensor_files.reading import read_json, unreadable
+from inspector.tensor_files.reading import inspect_json, unreadable
+from runtime.files_read import mark_as_read
 from runtime.limits import is_possible
 
 NAME = "manifest.json"
@@ -24,8 +25,13 @@ def write_manifest(folder: Path, about: dict[str, Any], tensors: Sequence[dict[s
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    mark_as_read(folder)
+    return _checked_manifest(folder)
+
+
+def _checked_manifest(folder: Path) -> dict[str, Any]:
     path = folder / NAME
-    document = read_json(path)
+    document = inspect_json(path)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise unreadable(path, "it is not the manifest of an opscope dump")
     if document.get("version") != VERSION:
@@ -36,8 +42,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return document
 
 
-def files_of(document: dict[str, Any]) -> set[Path]:
+def files_of(folder: Path) -> set[Path]:
     """Every file that a dump wrote, from its folder."""
+    document = _checked_manifest(folder)
     others = document.get("other_files")
     names = [NAME, *(entry["file"] for entry in document["tensors"]), *(others if isinstance(others, list) else ())]
     return {Path(f"./{name}") for name in names}

@@ -8,10 +8,19 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from runtime.errors import FileError, UsageError
+from runtime.files_read import mark_as_read
 
 
 @contextmanager
 def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
+    """Every reader opens its file in this block, which also protects the file from exports."""
+    mark_as_read(path)
+    with explaining(path, *faults):
+        yield
+
+
+@contextmanager
+def explaining(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """`faults` are what the library in use raises for a damaged file."""
     try:
         yield
@@ -45,7 +54,13 @@ def unreadable(path: Path, cause: str) -> FileError:
 
 
 def read_json(path: Path) -> Any:
-    with reading(path, ValueError, RecursionError):
+    mark_as_read(path)
+    return inspect_json(path)
+
+
+def inspect_json(path: Path) -> Any:
+    """For a look at a file that may be about to be replaced."""
+    with explaining(path, ValueError, RecursionError):
         return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
 
 

@@ -1,24 +1,94 @@
-"""Model files and their side files, mapped read-only."""
+"""Model files and their side files, read through private copies.
+
+Users convert a model again while it is open. A memory map of the file itself would then show the new bytes, or kill
+the process with SIGBUS if the file became shorter. A mapped copy cannot change, and still costs no resident memory.
+"""
 
 import mmap
 import os
 import stat
+import tempfile
+import threading
+import weakref
 from pathlib import Path
+from typing import IO
 
 from runtime.errors import FileError
+from runtime.files_read import FileVersion, WatchedFiles, mark_as_read, watched_files
+
+IN_MEMORY_BYTES = 16 << 20  # The copy of a larger file is a temporary file.
+BLOCK_BYTES = 1 << 20
 
 
 def map_file(path: Path) -> memoryview:
-    try:
-        status = path.stat()
+    copy = PrivateCopy(path, watched_files())
+    return copy.read(0, copy.size)
+
+
+class PrivateCopy:
+    """A file as it was when it was opened. Each block is copied when it is first asked for."""
+
+    def __init__(self, path: Path, watched: WatchedFiles) -> None:
+        mark_as_read(path)
+        watched.add(path)
+        self._path, self._version = path.absolute(), FileVersion.of(path)
+        self._copied: set[int] = set()
+        self._lock = threading.Lock()
+        try:
+            status = path.stat()
+        except OSError as error:
+            raise FileError(_cause(error)) from error
         if not stat.S_ISREG(status.st_mode):
             raise FileError("it is a folder" if stat.S_ISDIR(status.st_mode) else "it is not a regular file")
         if status.st_size == 0:
             raise FileError("the file is empty")
-        with path.open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except OSError as error:
-        raise FileError((error.strerror or str(error)).lower()) from error
+        self.size = status.st_size
+        self._store: IO[bytes] | mmap.mmap
+        if self.size <= IN_MEMORY_BYTES:
+            self._store = mmap.mmap(-1, self.size)
+            self._view = memoryview(self._store).toreadonly()
+            self.read(0, self.size)
+            return
+        try:
+            self._store = tempfile.TemporaryFile(dir=_temporary_folder())  # noqa: SIM115
+            weakref.finalize(self, self._store.close)  # The map outlives the descriptor.
+            self._store.truncate(self.size)
+            self._view = memoryview(mmap.mmap(self._store.fileno(), self.size, access=mmap.ACCESS_READ))
+        except OSError as error:
+            raise _no_room(error) from error
+
+    def read(self, start: int, end: int) -> memoryview:
+        with self._lock:
+            blocks = range(start // BLOCK_BYTES, -(-end // BLOCK_BYTES))
+            if missing := [block for block in blocks if block not in self._copied]:
+                self._copy(missing)
+                self._copied.update(missing)
+        return self._view[start:end]
+
+    def _copy(self, blocks: list[int]) -> None:
+        try:
+            with self._path.open("rb") as file:
+                for start in (block * BLOCK_BYTES for block in blocks):
+                    file.seek(start)
+                    self._write(start, file.read(min(BLOCK_BYTES, self.size - start)))
+        except OSError as error:
+            self._check_unchanged()
+            raise FileError(_cause(error)) from error
+        self._check_unchanged()
+
+    def _write(self, start: int, contents: bytes) -> None:
+        try:
+            self._store.seek(start)
+            self._store.write(contents)
+            self._store.flush()
+        except OSError as error:
+            raise _no_room(error) from error
+
+    def _check_unchanged(self) -> None:
+        if FileVersion.of(self._path) != self._version:
+            raise FileError(
+                "it has changed since it was opened; open the model again, or give `reload` in the debugger"
+            )
 
 
 class SideFiles:
@@ -28,24 +98,44 @@ class SideFiles:
         self._folder = model.absolute().parent
         # A download cache links each file of a folder into one store, so where the model itself lies counts too.
         self._allowed = (self._folder.resolve(), model.resolve().parent)
-        self._mapped: dict[str, memoryview] = {}
+        self._watched = watched_files()
+        self._copies: dict[str, PrivateCopy] = {}
 
     def read(self, name: str, offset: int, size: int | None = None) -> memoryview:
-        data = self._map(name)
-        end = len(data) if size is None else offset + size
-        if not 0 <= offset <= end <= len(data):
-            raise FileError(f"the side file {name!r} has {len(data):,} bytes, but {offset:,} to {end:,} are needed")
-        return data[offset:end]
+        """A reader that reads lazily must ask for 0 bytes while it loads, which fixes the version of the file."""
+        path = None if name in self._copies else self._path(name)
+        try:
+            if path:
+                self._copies[name] = PrivateCopy(path, self._watched)
+            copy = self._copies[name]
+            end = copy.size if size is None else offset + size
+            if 0 <= offset <= end <= copy.size:
+                return copy.read(offset, end)
+        except FileError as error:
+            raise FileError(f"the side file {name!r} cannot be read: {error}") from error
+        raise FileError(f"the side file {name!r} has {copy.size:,} bytes, but {offset:,} to {end:,} are needed")
 
-    def _map(self, name: str) -> memoryview:
-        if name not in self._mapped:
-            if "\0" in name or Path(name).anchor or ".." in Path(name).parts:
-                raise FileError(f"the side file {name!r} lies outside the model's folder")
-            path = Path(os.path.realpath(self._folder / name))  # Path.resolve raises for a loop of links
-            if not (path.is_relative_to(self._allowed[0]) or path.parent == self._allowed[1]):
-                raise FileError(f"the side file {name!r} is a link out of the model's folder")
-            try:
-                self._mapped[name] = map_file(path)
-            except FileError as error:
-                raise FileError(f"the side file {name!r} cannot be read: {error}") from error
-        return self._mapped[name]
+    def _path(self, name: str) -> Path:
+        if "\0" in name or Path(name).anchor or ".." in Path(name).parts:
+            raise FileError(f"the side file {name!r} lies outside the model's folder")
+        path = Path(os.path.realpath(self._folder / name))  # Path.resolve raises for a loop of links
+        if not (path.is_relative_to(self._allowed[0]) or path.parent == self._allowed[1]):
+            raise FileError(f"the side file {name!r} is a link out of the model's folder")
+        if changed := self._watched.changed():
+            # A side file that is first opened now may belong to a newer model.
+            raise FileError(f"{changed[0]} has changed since it was opened; open the model again")
+        return path
+
+
+def _temporary_folder() -> str:
+    """/tmp is often held in memory, and /var/tmp is not."""
+    return "/var/tmp" if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
+
+
+def _no_room(error: OSError) -> FileError:
+    place = f"its working copy cannot be written in {_temporary_folder()}"
+    return FileError(f"{place}: {_cause(error)}. The variable TMPDIR can name another folder")
+
+
+def _cause(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()

@@ -41,7 +41,7 @@ def test_tensors_before_an_op_that_fails(tmp_path):
 @pytest.mark.parametrize("more", [(), ("--tensors", "stem*weight"), ("--as", "dot")])
 def test_the_input_is_not_overwritten(tmp_path, more):
     opscope_dump(SHAPES, "-o", tmp_path / "x.npz")
-    with pytest.raises(FileError, match="an input of this run"):
+    with pytest.raises(FileError, match="this run has read it"):
         opscope_dump(SHAPES, "-i", tmp_path / "x.npz", "-o", tmp_path / "x.npz", *more)
 
 

@@ -19,6 +19,8 @@ from inspector.export.kinds import KINDS, export, matching
 from inspector.inputs.feed import Origin, OriginKind
 from inspector.tensor_files.arrays import read_arrays
 from runtime.errors import FileError, UsageError
+from runtime.files_read import mark_as_read
+from runtime.formats.files import SideFiles
 from runtime.load import load
 from runtime.value import Layout, Opaque, Quantization, Value
 from tests.inspector.inputs.models import holding
@@ -198,11 +200,12 @@ def test_a_dump_replaces_a_dump_unless_it_holds_more(tmp_path):
 @pytest.mark.parametrize(
     ("name", "kind", "message"),
     [
-        ("model", "npz", "a model"),
-        ("other.onnx", "npz", "a model"),
-        ("weights.bin", None, "its weights"),
-        ("model.safetensors", None, "its weights"),
-        ("in.npz", None, "an input"),
+        ("model", "npz", "not a .npz file"),
+        ("other.onnx", "npz", "not a .npz file"),
+        ("train.py", "csv", "not a .csv file"),
+        ("weights.bin", None, "has read it"),
+        ("model.safetensors", None, "a model's weights"),
+        ("in.npz", None, "has read it"),
         ("photos", None, "not an opscope dump"),
         ("photos", "npz", "it is a folder"),
         ("photos/cat.jpg", "text", "this export is a folder"),
@@ -212,10 +215,11 @@ def test_a_dump_replaces_a_dump_unless_it_holds_more(tmp_path):
 )
 def test_what_is_never_overwritten(tmp_path, name, kind, message):
     (tmp_path / "photos").mkdir()
-    for each in ("model", "other.onnx", "weights.bin", "model.safetensors", "in.npz", "photos/cat.jpg"):
+    for each in ("model", "train.py", "other.onnx", "weights.bin", "model.safetensors", "in.npz", "photos/cat.jpg"):
         (tmp_path / each).write_text("location: weights.bin")
     before, (model, tensors) = snapshot(tmp_path), holding({"a": 1})
-    model = replace(model, path=tmp_path / "model")
+    SideFiles(tmp_path / "model").read("weights.bin", 0, 0)
+    mark_as_read(tmp_path / "in.npz")
     with pytest.raises(FileError, match=message):
         export(
             tmp_path / name, model, tensors, kind=kind, origins={0: Origin(OriginKind.FILE, str(tmp_path / "in.npz"))}
