@@ -71,6 +71,15 @@ class Report:
         return self.data if self.data is not None else {"text": self.text()}
 
 
+def heading(text: str) -> list[Line]:
+    return [Line(""), Line(text, "heading")]
+
+
+def first_rows(columns: Sequence[str], rows: Sequence[Row], limit: int) -> list[Table | Line]:
+    more = [Line(f"… and {len(rows) - limit:,} more", "note")] if len(rows) > limit else []
+    return [Table(columns, rows[:limit]), *more]
+
+
 def strict_json(data: Any, indent: int | None = None) -> str:
     """JSON has no NaN or Infinity, so those become the strings "nan", "inf" and "-inf"."""
     return json.dumps(_plain(data), allow_nan=False, indent=indent)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from unicodedata import east_asian_width
 
-_EXPORTERS_ENDING = "_output_0"  # PyTorch gives it to nearly every tensor, so it tells none apart
+_EXPORTER_SUFFIX = "_output_0"  # PyTorch gives it to nearly every tensor, so it tells none apart
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +31,18 @@ def cells(text: str) -> int:
 def fitted(text: str, width: int) -> str:
     """Exactly `width` cells. A long name loses its middle, since its two ends tell it from its neighbours."""
     text = printable(text)
-    if text.endswith(_EXPORTERS_ENDING) and cells(text) > width:
-        text = text.removesuffix(_EXPORTERS_ENDING) + "…"
+    if text.endswith(_EXPORTER_SUFFIX) and cells(text) > width:
+        text = text.removesuffix(_EXPORTER_SUFFIX) + "…"
     if cells(text) > width:
         keep = min(len(text), width) - 1
         while keep > 0 and cells(text[: keep // 3] + text[keep // 3 - keep :]) >= width:
             keep -= 1
         text = f"{text[: keep // 3]}…{text[keep // 3 - keep :]}" if keep > 0 else "…"[:width]
     return text + " " * (width - cells(text))
+
+
+def short(name: str, width: int = 24) -> str:
+    return fitted(name, width).rstrip()
 
 
 def show_bytes(count: float) -> str:

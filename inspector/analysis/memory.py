@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from inspector.analysis.plan_words import first_rows, form, heading, short, whose
-from inspector.report import Block, Report, Row
+from inspector.analysis.plan import describe_plan, form
+from inspector.report import Block, Report, Row, first_rows, heading
 from runtime.model import Model
 from runtime.plan.counts import Buffer, Counts
 from runtime.plan.plan import Plan
 from runtime.plan.tape import record
-from runtime.text import Line, plural, show_bytes, show_count
+from runtime.text import Line, plural, short, show_bytes, show_count
 from runtime.value import Layout, Value
 
 CHART_ROWS, CHART_COLUMNS = 6, 68
@@ -33,7 +33,7 @@ def memory_report(model: Model, plan: Plan, values: Mapping[int, Value]) -> Repo
     held = sorted(_held_at(counts, counts.peak_at), key=lambda buffer: -buffer.nbytes) if plan.commands else []
     stored, decoded = sum(cost.weight_bytes for cost in costs), sum(cost.decoded_bytes for cost in costs)
     flops, left_out = sum(cost.flops or 0 for cost in costs), list(_left_out(plan))
-    blocks: list[Block] = [Line(f"Memory of {model.path.name}: {whose(plan)}.", "heading")]
+    blocks: list[Block] = [Line(f"Memory of {model.path.name}: {describe_plan(plan)}.", "heading")]
     peak_op = plan.commands[counts.peak_at].op if plan.commands else None
     if peak_op is not None:
         where = f"command {counts.peak_at}, op {model.ops[peak_op].title}"
@@ -156,7 +156,7 @@ def _left_out(plan: Plan) -> Iterator[str]:
     if not plan.engine:
         yield "Savings from ops that the engine fuses or runs in place, reshapes included."
     if any(command.enters for command in plan.commands):
-        yield "What a loop gathers over its turns. A subgraph counts once, in FLOPs too, and is charted last."
+        yield "What a loop gathers over its iterations. A subgraph counts once, in FLOPs too, and is charted last."
     unknown = {index for command in plan.commands for index in command.outputs if plan.tensors[index].shape is None}
     if unknown:
         yield f"{plural(len(unknown), 'tensor')} of unknown shape."

@@ -2,24 +2,28 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from typing import Any
 
-from inspector.analysis.moves_cancel import Cancelling, cancelling
-from inspector.analysis.plan import warning_lines
-from inspector.analysis.plan_words import first_rows, form, heading, op_types, route, short, whose
-from inspector.report import Block, Report, Row, Table
-from runtime.model import Model
-from runtime.plan.plan import Command, Plan, Raster
+from inspector.analysis.plan import describe_plan, form, route, warning_lines
+from inspector.report import Block, Report, Row, Table, first_rows, heading
+from runtime.layout import batch_channel_area
+from runtime.model import Model, Usage
+from runtime.plan.compose import Strided, composed
+from runtime.plan.plan import Command, Plan, PlannedTensor, Raster
 from runtime.plan.region import Axis, merged
-from runtime.text import Line, plural, show_bytes
+from runtime.plan.tape import Use, record
+from runtime.text import Line, plural, short, show_bytes
+from runtime.value import Value
 
 RANKED_FIRST = 12  # the others come last, so that they do not push the summaries out of sight
 EXPLAINED = 3  # the worst rasters, whose reasons are spelt out
 SHOWN_GROUPS = 12
 DEEPEST_PREFIX = 6  # in parts of a name
 RESHAPE = "reshape"
+_RELABELLING = ("reshape", "squeeze", "flatten", "expanddims", "identity")
 
 _PASSES = {
     "pack": "plain memory into NC4HW4",
@@ -41,12 +45,19 @@ class Move:
     nbytes: int  # written, over all of its passes
 
 
+@dataclass(frozen=True, slots=True)
+class Cancelling:
+    first: int  # positions of commands; the same one, if a raster's own ops undo each other
+    second: int
+    kind: str  # conversion or transpose
+
+
 def moves_report(model: Model, plan: Plan) -> Report:
     moves = sorted(_moves(plan), key=lambda move: -move.nbytes)
     total = sum(move.nbytes for move in moves)
     computed = sum(plan.tensors[index].nbytes for each in plan.commands if not each.raster for index in each.outputs)
     routes, prefixes = _grouped(moves, lambda move: move.route), _by_prefix(model, moves, total)
-    pairs = list(cancelling(model, plan))
+    pairs = list(_cancelling(model, plan))
     data = {
         "bytes": total,
         "computed_bytes": computed,
@@ -55,7 +66,7 @@ def moves_report(model: Model, plan: Plan) -> Report:
         "prefixes": _groups_json(prefixes),
         "cancelling": [asdict(pair) for pair in pairs],
     }
-    blocks: list[Block] = [Line(f"Data movement in {model.path.name}: {whose(plan)}.", "heading")]
+    blocks: list[Block] = [Line(f"Data movement in {model.path.name}: {describe_plan(plan)}.", "heading")]
     if not moves:
         return Report([*blocks, "No op of this model only moves data."], data)
     blocks.append(
@@ -106,11 +117,24 @@ def _share(part: int, whole: int) -> str:
     return f"{part / max(whole, 1):.0%}"
 
 
+def _op_types(model: Model, ops: Iterable[int], width: int = 80) -> str:
+    """As in "Reshape, 2×Permute". If that is too wide, those that say least are only counted."""
+    kinds = [model.ops[op].type for op in ops]
+    for dropped in ((), _RELABELLING, (*_RELABELLING, "convert")):
+        shown = [kind for kind in kinds if not any(word in kind.lower() for word in dropped)] or kinds[-1:]
+        runs = ((kind, len(list(run))) for kind, run in groupby(shown))
+        text = ", ".join(kind if count == 1 else f"{count}×{kind}" for kind, count in runs)
+        text += f" +{len(kinds) - len(shown)}" if len(shown) < len(kinds) else ""
+        if len(text) <= width:
+            return text
+    return short(shown[-1], width - 4) + (f" +{len(kinds) - 1}" if len(kinds) > 1 else "")
+
+
 def _ranking(model: Model, plan: Plan, moves: Sequence[Move], total: int) -> Table:
     def row(move: Move) -> Row:
         command = move.command
         cells = (show_bytes(move.nbytes), _share(move.nbytes, total), f"#{command.op}", move.route)
-        ops = op_types(model, move.raster.fused, 24)
+        ops = _op_types(model, move.raster.fused, 24)
         return Row((*cells, ops, short(plan.tensors[command.outputs[0]].name, 18)), command.op)
 
     return Table((">bytes", ">share", ">op", "route", "source ops", "result"), [row(move) for move in moves])
@@ -121,7 +145,7 @@ def _explanation(model: Model, plan: Plan, move: Move) -> Iterator[Block]:
     sources = dict.fromkeys(form(plan.tensors[region.origin]) for region in move.raster.regions)
     yield ""
     yield Line(f"Why {show_bytes(move.nbytes)} at op {model.ops[op].title}", "heading", op)
-    change = f"{op_types(model, move.raster.fused)}: {', '.join(list(sources)[:3]) or 'nothing'} → {form(output)}."
+    change = f"{_op_types(model, move.raster.fused)}: {', '.join(list(sources)[:3]) or 'nothing'} → {form(output)}."
     for sentence in (change, *(move.raster.path.reasons if move.raster.path else ())):
         yield Line(f"  {sentence}", op=op)
 
@@ -130,7 +154,7 @@ def _advice(model: Model, plan: Plan, pair: Cancelling) -> Line:
     first, second = plan.commands[pair.first], plan.commands[pair.second]
     result = plan.tensors[second.outputs[0]]
     if first is second and second.raster:
-        ops = op_types(model, second.raster.fused)
+        ops = _op_types(model, second.raster.fused)
         text = f"#{second.op}: the {pair.kind}s in {ops} undo each other, but a copy of {form(result)} remains."
     else:
         text = f"#{second.op} undoes the {pair.kind} of #{first.op}; only elementwise ops lie between."
@@ -196,3 +220,88 @@ def _move_json(model: Model, plan: Plan, move: Move) -> dict[str, Any]:
         "reasons": path.reasons if path else (),
         "warnings": move.raster.warnings,
     }
+
+
+def _cancelling(model: Model, plan: Plan) -> Iterator[Cancelling]:
+    """Pairs of rasters that give back the order they started from, with only elementwise ops in between."""
+    ordered_by: dict[int, int] = {}  # the raster whose order of elements a tensor still has
+    for position, command in enumerate(plan.commands):
+        if move := _rearrangement(plan, command):
+            source, result = plan.tensors[move.origin], plan.tensors[command.outputs[0]]
+            earlier = ordered_by.get(move.origin)
+            if _keeps_order(move) and _same_packing(source, result):
+                if earlier is not None:
+                    ordered_by[result.index] = earlier
+                if kind := _undone_within(plan, model, command):
+                    yield Cancelling(position, position, kind)
+            elif earlier is not None and (kind := _undone(plan, plan.commands[earlier], move, result)):
+                yield Cancelling(earlier, position, kind)
+            else:
+                ordered_by[result.index] = position
+        elif len(command.outputs) == 1 and not command.raster:
+            varying = (plan.tensors[index] for index in command.inputs)
+            orders = {ordered_by.get(each.index) for each in varying if each.usage is not Usage.CONSTANT}
+            if len(orders) == 1 and (order := orders.pop()) is not None and _elementwise(model, plan, command):
+                ordered_by[command.outputs[0]] = order
+
+
+def _rearrangement(plan: Plan, command: Command) -> Strided | None:
+    """The one region of a raster that takes each element of its origin once."""
+    if command.raster is None or len(command.raster.regions) != 1:
+        return None
+    region = command.raster.regions[0]
+    whole = region.count == plan.tensors[region.origin].size == plan.tensors[command.outputs[0]].size
+    return Strided.of(region) if whole else None
+
+
+def _keeps_order(move: Strided) -> bool:
+    return move.axes in ((), (Axis(move.count, 1, 1),))
+
+
+def _same_packing(a: PlannedTensor, b: PlannedTensor) -> bool:
+    if a.is_packed and b.is_packed:
+        return batch_channel_area(a.shape or ()) == batch_channel_area(b.shape or ())
+    return a.is_packed == b.is_packed
+
+
+def _undone(plan: Plan, earlier: Command, second: Strided, result: PlannedTensor) -> str | None:
+    first = _rearrangement(plan, earlier)
+    both = first and composed(first, second)
+    if not both or len(both) != 1 or not _keeps_order(both[0]):
+        return None
+    if not _same_packing(plan.tensors[both[0].origin], result):
+        return None
+    return "conversion" if _keeps_order(second) else "transpose"
+
+
+def _undone_within(plan: Plan, model: Model, command: Command) -> str | None:
+    """For a raster that comes down to a plain copy: whether the ops fused into it meant to do more."""
+    assert command.raster
+    between = [plan.tensors[index] for op in command.raster.fused for index in model.ops[op].writes]
+    for tensor in between:
+        regions = tensor.own_regions or ()
+        if len(regions) == 1 and not regions[0].is_copy and regions[0].count == plan.tensors[regions[0].origin].size:
+            return "transpose"
+    packed = plan.tensors[command.outputs[0]].is_packed
+    return "conversion" if any(tensor.is_packed != packed for tensor in between) else None
+
+
+def _elementwise(model: Model, plan: Plan, command: Command) -> bool:
+    def outline(index: int) -> Value | None:
+        tensor = plan.tensors[index]
+        if model.tensors[index].data is not None or tensor.shape is None or tensor.dtype is None:
+            return None
+        return Value(tensor.shape, tensor.dtype, None, tensor.layout, model.tensors[index].quant)
+
+    shape = plan.tensors[command.outputs[0]].shape
+    tape = record(model, model.ops[command.op], outline)
+    on_data = [use for use in tape.uses if use.application.result.data is None] if tape else []
+    return bool(on_data) and all(use.application.result.shape == shape and _pointwise(use) for use in on_data)
+
+
+def _pointwise(use: Use) -> bool:
+    application = use.application
+    if application.reads is None or application.copies is not None or not application.result.size:
+        return False
+    middle = tuple(range(size // 2, size // 2 + 1) for size in application.result.shape)
+    return all(box is None or all(len(span) == 1 for span in box) for box in application.reads(middle))

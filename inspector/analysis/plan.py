@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from inspector.analysis.plan_json import command_json, plan_json, regions_json
-from inspector.analysis.plan_words import first_rows, form, heading, route, short, whose
-from inspector.report import Block, Report, Row, Table
+from inspector.report import Block, Report, Row, Table, first_rows, heading
 from runtime.errors import UsageError
 from runtime.model import Model
 from runtime.plan.counts import Counts
-from runtime.plan.plan import Command, Plan, RasterPath
+from runtime.plan.plan import Command, Plan, PlannedTensor, RasterPath
 from runtime.plan.region import Region
-from runtime.text import Line, plural, show_bytes
+from runtime.text import Line, plural, short, show_bytes
 from runtime.value import show_shape
 
 SHOWN_REGIONS = 64  # in the text; the JSON has them all
@@ -22,7 +21,7 @@ def plan_report(model: Model, plan: Plan) -> Report:
     rasters = sum(command.raster is not None for command in plan.commands)
     virtual = sum(not tensor.materialised for tensor in plan.tensors.values())
     totals = f"{plural(len(plan.commands), 'command')}, {rasters:,} of them rasters; peak {show_bytes(counts.peak)}."
-    blocks: list[Block] = [Line(f"{model.path.name}: {whose(plan)}.", "heading"), totals]
+    blocks: list[Block] = [Line(f"{model.path.name}: {describe_plan(plan)}.", "heading"), totals]
     if plan.engine:
         constant = plural(len(plan.constant_ops), "constant op")
         blocks.append(f"{constant} run beforehand, and {plural(virtual, 'tensor')} fused away.")
@@ -33,6 +32,32 @@ def plan_report(model: Model, plan: Plan) -> Report:
         kinds = ", ".join(sorted({model.ops[op].type for op in plan.approximate}))
         blocks += ["", Line(f"~ These commands and counts may differ from {plan.engine}'s: {kinds}.", "note")]
     return Report([*blocks, *warning_lines(model, plan)], plan_json(model, plan))
+
+
+def describe_plan(plan: Plan) -> str:
+    if not plan.engine:
+        return "one command for each op; the engine's own plan is not modelled for this format"
+    threads = f"{plan.threads} threads" if plan.threads > 1 else "1 thread"
+    return f"as {plan.engine} plans it on a CPU, pack {plan.pack}, {threads}"
+
+
+def form(tensor: PlannedTensor) -> str:
+    return f"{show_shape(tensor.shape)} {tensor.layout or ''}".rstrip()
+
+
+def route(plan: Plan, command: Command) -> str:
+    """A raster's passes over memory, in a word or two."""
+    if command.raster is None or (path := command.raster.path) is None:
+        return "" if command.raster is None else "copy"
+    if path.convert:
+        return "pack" if plan.tensors[command.outputs[0]].is_packed else "unpack"
+    passes = {
+        "unpack": path.temps_made,
+        "zero": path.need_zero,
+        "blit" if path.path == "fast_blit" else "sum" if path.reduce else "copy": command.raster.regions,
+        "pack": path.temp_output,
+    }
+    return "+".join(name for name, happens in passes.items() if happens)
 
 
 def warning_lines(model: Model, plan: Plan) -> Iterator[Line]:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inspector.analysis.plan import raster_report
-from inspector.analysis.plan_words import form, route
+from inspector.analysis.plan import form, raster_report, route
 from inspector.debugger.core import Debugger
 from inspector.debugger.static_analysis import StaticAnalysis
 from runtime.plan.plan import PlannedTensor, Raster
