@@ -79,14 +79,18 @@ class Net:
         ends = [*(first for _, first in self.subgraphs), len(self.nodes)]
         parts = [self._part(i, inputs, range(first, ends[i])) for i, (inputs, first) in enumerate(starts)]
         root = {0: "net", 1: self.version, 2: np.int32(2), 3: parts[0][1], 4: parts[-1][2]}
-        builder = flatbuffers.Builder()
-        builder.Finish(_built(builder, root | {6: self.nodes, 7: self.tensors, 8: parts} | (extra or {})), identifier)
-        return bytes(builder.Output())
+        return flatbuffer(root | {6: self.nodes, 7: self.tensors, 8: parts} | (extra or {}), identifier)
 
     def _part(self, number: int, inputs: Sequence[Ref], nodes: range) -> Fields:
         read, written = ({int(index) for node in nodes for index in self.nodes[node][slot]} for slot in (3, 4))
         lists = [[each.index for each in inputs], sorted(written - read), nodes, sorted(read | written)]
         return {0: f"graph{number}"} | {slot: np.array(each, np.uint32) for slot, each in enumerate(lists, start=1)}
+
+
+def flatbuffer(root: Fields, identifier: bytes | None = None) -> bytes:
+    builder = flatbuffers.Builder()
+    builder.Finish(_built(builder, root), identifier)
+    return bytes(builder.Output())
 
 
 def scales(scale: Any, zero_point: Any = 0, bits: int = 8, spread: Any = 1, shift: Any = 0) -> Fields:

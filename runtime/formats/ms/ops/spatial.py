@@ -123,12 +123,12 @@ def resize_image(
     return resize.resize(x, axes, _METHODS[method], rounding=rounding, cubic_a=cubic_coeff)
 
 
-def _with_clamped_start(x: Value, axes: Sequence[resize.Axis], cubic_a: float) -> Value:
+def _with_clamped_start(x: Value, axes: Sequence[resize.AxisMapping], cubic_a: float) -> Value:
     """The places before the first pixel all take that pixel, where a cubic would overshoot it."""
     for line in axes:
         early = min(max(math.ceil(-line.offset / line.step), 0), line.size)
-        start = resize.Axis(line.axis, early, 0)
-        rest = resize.Axis(line.axis, line.size - early, line.step, line.offset + early * line.step)
+        start = resize.AxisMapping(line.axis, early, 0)
+        rest = resize.AxisMapping(line.axis, line.size - early, line.step, line.offset + early * line.step)
         parts = [resize.resize(x, [part], "cubic", cubic_a=cubic_a) for part in (start, rest) if part.size]
         x = move.concat(parts, line.axis)
     return x

@@ -8,7 +8,7 @@ from runtime.model import Trait
 from runtime.primitives import index
 from runtime.primitives.create import arange
 from runtime.primitives.elementwise import add, cast, clip, mul, unary
-from runtime.primitives.resize import Axis, resize
+from runtime.primitives.resize import AxisMapping, resize
 from runtime.value import Value, is_float, show_shape
 
 
@@ -21,7 +21,7 @@ def resize_bilinear(x: Value, size: Value, *, align_corners: bool = False, half_
             step, half = parts / 1024, parts // 2 / 1024
         else:
             step, half = span / gaps, span / gaps / 2
-        axes.append(Axis(axis, count, step, half - 0.5 if half_pixel_centers else 0.0))
+        axes.append(AxisMapping(axis, count, step, half - 0.5 if half_pixel_centers else 0.0))
     if is_float(x.dtype):
         return resize(x, axes, "linear")
     return cast(unary("round_away", resize(cast(x, np.float64), axes, "linear")), x.dtype)
