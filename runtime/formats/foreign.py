@@ -40,13 +40,20 @@ _MEMBERS = {
 }
 _EXTENSIONS = {
     **dict.fromkeys((".pt", ".pth", ".ckpt"), _CHECKPOINT),
-    ".ptl": _TORCHSCRIPT, ".pt2": _EXPORTED, ".pte": _EXECUTORCH, ".gguf": _GGUF, ".ort": _ORT, ".param": _NCNN,
+    ".ptl": _TORCHSCRIPT,
+    ".pt2": _EXPORTED,
+    ".pte": _EXECUTORCH,
+    ".gguf": _GGUF,
+    ".ort": _ORT,
+    ".param": _NCNN,
 }
 
 
 def foreign_by_path(path: Path) -> str | None:
     """A Core ML model is a folder, or a file that begins just as an ONNX file does."""
-    return _CORE_ML if path.suffix.lower() in (".mlmodel", ".mlpackage", ".mlmodelc") and os.path.lexists(path) else None
+    return (
+        _CORE_ML if path.suffix.lower() in (".mlmodel", ".mlpackage", ".mlmodelc") and os.path.lexists(path) else None
+    )
 
 
 def foreign_by_contents(data: memoryview) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 from runtime.errors import FileError
 from runtime.formats import flat
 from runtime.formats.mge import registry
-from runtime.formats.mge.params import read_param
+from runtime.formats.mge.params import read_param, unknown_param
 from runtime.formats.mge.stored import ElementType, StoredTensor, read_type
 
 _V1_SIZE_AT = {b"MGBC": 16, b"MGBS": 8}  # where each header says how many bytes of tensor data follow it
@@ -25,6 +25,7 @@ class Operator:
     tensors: tuple[StoredTensor, ...]
     result_type: ElementType | None
     outputs: tuple[str, ...]  # a name for each, perhaps empty: vars are numbered in the order that they are made
+    problem: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +75,8 @@ def _operator(
     result_type = read_type(table.table(param + 1 if tag == _DTYPE_PARAM else dtype))
     attrs = read_param(tag, table.table(param + 1)) | (result_type.attrs() if result_type else {})
     reads = table.numbers(inputs, "<u4") or ()
-    return Operator(kind, table.string(name) or "", attrs, reads, tuple(tensors), result_type, tuple(outputs))
+    problem = unknown_param(tag, table.table(param + 1))
+    return Operator(kind, table.string(name) or "", attrs, reads, tuple(tensors), result_type, tuple(outputs), problem)
 
 
 def _tensor(table: flat.Table, data: memoryview, *, plain: bool) -> StoredTensor:

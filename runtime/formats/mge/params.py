@@ -63,7 +63,7 @@ _STACK = {
 }
 _STEPS = Schema(qmin=scalar(0, I32, -1 << 31), qmax=scalar(1, I32, (1 << 31) - 1))
 
-_PARAMS = {
+PARAMS = {
     2: Schema(axis=scalar(0, I32)),
     3: Schema(
         mode=_word(0, _CONVOLVING),
@@ -88,6 +88,8 @@ _PARAMS = {
         fwd_mode=_word(1, _PHASE),
         epsilon=scalar(2, F64, 1e-4),
         avg_factor=scalar(3, F64, 1),
+        scale=scalar(4, F32, 1),
+        bias=scalar(5, F32),
     ),
     12: Schema(mode=_word(0, "MAX AVERAGE"), scale=scalar(1, F32, 1)),
     13: Schema(imode=_INTERPOLATION, bmode=_BORDER, format=_format(2), border_val=scalar(3, F32)),
@@ -117,6 +119,7 @@ _PARAMS = {
         mode=_word(0, _CONVOLVING),
         **_window(1, 3),
         sparse=_word(10, _SPARSE),
+        data_type=_word(11, "FLOAT FLOAT_IO16xC32"),
         format=_word(12, "NCDHW NDHWC"),
     ),
     44: Schema(mode=_word(0, "KTH_ONLY VALUE_IDX_NOSORT VALUE_IDX_SORTED")),
@@ -135,9 +138,10 @@ _PARAMS = {
         **_window(2),
         sparse=_word(8, _SPARSE),
         format=_format(9),
+        compute_mode=_word(10, _COMPUTE),
     ),
     54: Schema(axis=scalar(0, I32, NO_AXIS)),
-    56: Schema(maxerr=scalar(0, F32, 1e-4)),
+    56: Schema(maxerr=scalar(0, F32, 1e-4), verbose=scalar(1, BOOL)),
     64: Schema(pattern=numbers(0, "<i4"), ndim=scalar(1, U32)),
     65: Schema(desc=_axis_changes),
     66: Schema(items=_index_items),
@@ -147,6 +151,7 @@ _PARAMS = {
     73: _STEPS,
     74: _STEPS,
     75: Schema(
+        format=_format(0),
         kernel_size=scalar(1, U32, 1),
         max_displacement=scalar(2, U32, 1),
         stride1=scalar(3, U32, 1),
@@ -162,8 +167,8 @@ _PARAMS = {
         padding_val=scalar(14, F32),
         padding_mode=_word(15, "REPLICATE REFLECT CONSTANT", 2),
     ),
-    85: Schema(**_NORM, normalized_dim=scalar(2, U64, 1)),
-    86: Schema(drop_prob=scalar(0, F32)),
+    85: Schema(**_NORM, normalized_dim=scalar(2, U64, 1), normalized_size=scalar(3, U64, 1)),
+    86: Schema(drop_prob=scalar(0, F32), seed=scalar(1, U64)),
     87: Schema(nonlineMode=_word(0, _CELL)),
     88: Schema(**_STACK, dropout=scalar(4, F32), nonlineMode=_word(5, _CELL), fwd_mode=_word(6, _PHASE)),
     89: Schema(**_STACK, proj_size=scalar(4, U32), dropout=scalar(5, F32), fwd_mode=_word(6, _PHASE)),
@@ -174,13 +179,18 @@ _PARAMS = {
     94: Schema(**_NORM, axis_start=scalar(2, U64), axis_end=scalar(3, U64)),
     95: Schema(
         num_heads=scalar(0, U32, 1),
+        input_size=_sizes(1, count=3),
         proj_size=_sizes(4, count=4),
         bias=lambda table: tuple(table.scalar(slot, BOOL, False) for slot in range(8, 12)),
         sm_scaler=scalar(12, F32, 1),
+        input_order=scalar(13, U32),
         attn_mask_type=_word(14, "NO_MASK DEFAULT_MASK CUDNN_STYLE_MASK USER_DEFINED_MASK"),
+        tensor_combination_type=_word(15, "NONE ONLY_MASK ONLY_BIASKV ALL"),
         add_zero_attn=scalar(16, BOOL),
+        need_weights=scalar(17, BOOL),
         reslink=scalar(18, BOOL),
         training=scalar(19, BOOL, True),
+        seed=scalar(20, U64),
         attn_prob=scalar(21, F32),
         out_prob=scalar(22, F32),
     ),
@@ -189,4 +199,9 @@ _PARAMS = {
 
 
 def read_param(tag: int, table: Table | None) -> dict[str, Any]:
-    return _PARAMS[tag].read(table) if tag in _PARAMS else {}
+    return PARAMS[tag].read(table) if tag in PARAMS else {}
+
+
+def unknown_param(tag: int, table: Table | None) -> str:
+    """Why the op cannot run, if a newer MegEngine gave it a field that opscope does not know."""
+    return PARAMS[tag].unknown_field(table) if tag in PARAMS else ""

@@ -8,7 +8,7 @@ from runtime.formats.mge.container import Contents, unwrap
 from runtime.formats.mge.dump import Dump, Operator
 from runtime.formats.mge.layouts import LAYOUTS, expected_layouts, fitting, laid_out
 from runtime.formats.mge.ops import OPS
-from runtime.model import Example, Graph, Model, Op, Tensor
+from runtime.model import Example, Graph, Model, Op, Tensor, Trait
 from runtime.value import Layout
 from runtime.weight import Weight
 
@@ -21,6 +21,7 @@ _VARIANT_IS_MODE = {"Elemwise", "ElemwiseMultiType", "Reduce", "Pooling", "Adapt
 # Other ops may carry an output dtype too, and the engine ignores it.
 _TYPED = {"TypeCvt", "ElemwiseMultiType", "Convolution", "ConvolutionBackwardData", "ConvBiasForward"}
 _TYPED |= {"MatrixMul", "BatchedMatrixMul", "BatchConvBiasForward", "RelayoutFormat", "Alloc"}
+_ONLY_NCHW = {"GroupNorm", "InstanceNorm", "ROIAlign", "GroupLocal", "DeformableConvForward", "CorrelationForward"}
 
 _PASSES = (
     *("io16xc32", "ioc16", "fuse_conv_bias_nonlinearity", "fuse_conv_bias_with_z"),
@@ -76,7 +77,7 @@ def _op(index: int, operator: Operator, first: int, layouts: dict[int, Layout]) 
         declares=declares,
         variant=operator.attrs.get("mode", "") if operator.type in _VARIANT_IS_MODE else "",
         problem=problem,
-        traits=OPS.traits(operator.type),
+        traits=OPS.traits(operator.type) | (Trait.TRAINING if _is_training(operator) else Trait.NONE),
     )
 
 
@@ -85,16 +86,17 @@ def _problem(operator: Operator) -> str:
     for name, word in operator.attrs.items():
         if isinstance(word, str) and word.startswith("<"):
             return f"opscope does not know its {name} {word}"
-    if (format := operator.attrs.get("format", "DEFAULT")) not in (*LAYOUTS, "DEFAULT"):
+    formats = ("NCHW",) if operator.type in _ONLY_NCHW else LAYOUTS
+    if (format := operator.attrs.get("format", "DEFAULT")) not in (*formats, "DEFAULT"):
         return f"opscope does not run {operator.type} in the {format} format"
     if operator.result_type and operator.result_type.dtype is None:
         return f"opscope does not compute in {operator.result_type.name}"
-    if _trains(operator):
+    if _is_training(operator):
         return "it was traced in training mode; call eval() on the net before tracing it"
-    return ""
+    return operator.problem
 
 
-def _trains(operator: Operator) -> bool:
+def _is_training(operator: Operator) -> bool:
     attrs = operator.attrs
     if attrs.get("fwd_mode") == "TRAINING" or attrs.get("training"):
         return operator.type == "BatchNorm" or any(map(attrs.get, ("dropout", "attn_prob", "out_prob")))

@@ -28,6 +28,11 @@ def attributes_of(op_type: str, table: Table | None) -> dict[str, Any]:
     return {name: value for name, value in _schema(op_type).read(table).items() if value is not None}
 
 
+def unknown_attribute(op_type: str, table: Table | None) -> str:
+    """Why the op cannot run, if a newer converter gave it an attribute that opscope does not know."""
+    return _schema(op_type).unknown_field(table)
+
+
 @cache
 def _schema(op_type: str) -> Schema:
     return Schema(**{name: kind(slot) for slot, (name, kind) in enumerate(FIELDS.get(op_type, {}).items())})
@@ -90,6 +95,7 @@ _SHARED = {
     "ApplyMomentum": _fields(use_nesterov=FLAG, use_locking=FLAG, gradient_scale=REAL),
     "ArgMaxFusion": _fields(axis=INT, top_k=_int(1), keep_dims=FLAG, out_max_value=FLAG),
     "ArgMinFusion": _fields(axis=INT, top_k=INT, keep_dims=FLAG, out_max_value=FLAG),
+    "Assert": _fields(summarize=INT),
     "Attention": _fields(head_num=INT, head_size=INT, cross=FLAG, scale=REAL),
     "AudioSpectrogram": _fields(window_size=INT, stride=INT, mag_square=FLAG),
     "AvgPoolFusion MaxPoolFusion": _fields(

@@ -5,6 +5,7 @@ that only take NHWC, and spreads through those that leave the axes where they ar
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from runtime.formats.ms.ops.elementwise import ELEMENTWISE
 from runtime.formats.ms.weights import Record, is_stored
@@ -34,12 +35,25 @@ _KEEP_FIRST_AXES = {
 }
 
 
+def with_stored_format(op: Op, records: Sequence[Record]) -> Op:
+    """InstanceNorm is the one kernel that follows its input's stored format, so it gets that as an attribute.
+
+    The kernels of convolutions, pools and their like refuse channels-first images.
+    """
+    stored = records[op.reads[0]]["format"] if op.reads else None
+    if op.type == "InstanceNorm" and stored:
+        return replace(op, attrs={**op.attrs, "format": stored})
+    if op.type in _ON_IMAGES and "BatchNorm" not in op.type and stored == op.attrs.get("format") == "NCHW":
+        return replace(op, problem="it takes an NCHW image, which neither opscope nor the engine's CPU kernel supports")
+    return op
+
+
 def channels_last_tensors(ops: Sequence[Op], records: Sequence[Record], inputs: Collection[int]) -> set[int]:
     waiting = [index for index in inputs if records[index]["format"] == "NHWC" and records[index]["dims"]]
     alike: dict[int, list[int]] = {}
     for op in ops:
         tensors = (*(op.reads if op.type in _KEEP_ALL_AXES else op.reads[:1]), *op.writes)
-        if op.type in _ON_IMAGES:
+        if op.type in _ON_IMAGES or (op.type == "InstanceNorm" and op.attrs.get("format") == "NHWC"):
             waiting += tensors
         elif op.writes and (op.type in _KEEP_ALL_AXES or op.type in _KEEP_FIRST_AXES or op.attrs.get("keep_dims")):
             for index in tensors:

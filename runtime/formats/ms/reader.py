@@ -8,15 +8,16 @@ from runtime.errors import FileError
 from runtime.formats.files import SideFiles
 from runtime.formats.flat import U8, root
 from runtime.formats.ms import weights
-from runtime.formats.ms.attributes import attributes_of
+from runtime.formats.ms.attributes import attributes_of, unknown_attribute
 from runtime.formats.ms.calls import linked
+from runtime.formats.ms.layouts import with_stored_format
 from runtime.formats.ms.op_types import FIRST_OP_TYPES, OP_TYPES
 from runtime.formats.ms.ops import OPS
 from runtime.formats.ms.runners import runner_for
 from runtime.formats.ms.schema import META_GRAPH
 from runtime.formats.ms.tensors import TensorReader
 from runtime.formats.ms.weights import Record
-from runtime.model import Graph, Model, Op, Tensor
+from runtime.model import Graph, Model, Op, Tensor, Trait
 from runtime.value import Layout
 
 _FIRST_SCHEMA = (
@@ -34,7 +35,7 @@ def read(path: Path, data: memoryview) -> Model:
     graphs = _graphs(meta)
     _check_indices(ops, graphs, len(meta["tensors"]))
     if current:
-        ops, graphs = linked(ops, graphs)
+        ops, graphs = linked([with_stored_format(op, meta["tensors"]) for op in ops], graphs)
     tensors = tuple(map(TensorReader(meta, ops, graphs, SideFiles(path)).read, range(len(meta["tensors"]))))
     unread = {
         each.index: name for each in tensors if each.data and (name := weights.undecodable(meta["tensors"][each.index]))
@@ -79,7 +80,10 @@ def _op(index: int, node: Record, current: bool) -> Op:
     primitive = node["primitive"]
     tag = primitive.scalar(0, U8) if primitive else 0
     op_type = (OP_TYPES if current else FIRST_OP_TYPES).get(tag, f"<{tag}>")
-    attrs = attributes_of(op_type, primitive.table(1)) if current and primitive else {}
+    attrs, problem = {}, "" if current else _FIRST_SCHEMA
+    if current and primitive:
+        attrs = attributes_of(op_type, primitive.table(1))
+        problem = unknown_attribute(op_type, primitive.table(1)) if OPS.find(op_type) else ""
     if node["quant_type"] != "QUANT_NONE":
         attrs["quant_type"] = node["quant_type"]
     return Op(
@@ -90,9 +94,16 @@ def _op(index: int, node: Record, current: bool) -> Op:
         node["outputs"] or (),
         attrs,
         variant=attrs.get(_VARIANTS.get(op_type, ""), ""),
-        problem="" if current else _FIRST_SCHEMA,
-        traits=OPS.traits(op_type),
+        problem=problem,
+        traits=OPS.traits(op_type) | (Trait.TRAINING if _is_training(op_type, attrs) else Trait.NONE),
     )
+
+
+def _is_training(op_type: str, attrs: Record) -> bool:
+    """The converter removes Dropout from a model for inference, and stores `is_training` as FusedBatchNorm's `mode`."""
+    if op_type == "Dropout":
+        return bool(attrs.get("keep_prob", 1) < 1)
+    return bool(attrs.get("mode" if op_type == "FusedBatchNorm" else "is_training"))
 
 
 def _graphs(meta: Record) -> list[Graph]:
@@ -129,4 +140,4 @@ def _bound(op: Op, tensors: Sequence[Tensor], unread: dict[int, str]) -> Op:
             return replace(
                 op, problem=f"{tensors[index].name!r} is stored as {unread[index]}, which opscope does not decode"
             )
-    return replace(op, run=runner_for(op.type))
+    return op if op.problem else replace(op, run=runner_for(op.type))

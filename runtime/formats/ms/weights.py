@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -44,6 +45,9 @@ def stored_weight(tensor: Record, side_files: SideFiles) -> Weight:
     dtype, count = DTYPES.get(tensor["data_type"], _FLOAT), math.prod(shape)
     bits = params[0]["bits"] if params else 0
     data, external = np.zeros(0, np.uint8) if tensor["data"] is None else tensor["data"], tensor["external"]
+    if external:
+        with suppress(FileError):  # This fixes the version of the side file. A missing one is reported when it is read.
+            side_files.read(external[0]["location"] or "", 0, 0)
 
     def contents() -> Array:
         if not external:

@@ -22,6 +22,7 @@ class Source:
 def sources() -> Iterator[Source]:
     yield recurrence()
     yield speech()
+    yield stylised()
     yield perceptron("dynamic_int8", _quantised("DYNAMIC_QUANT", 8))
     yield perceptron("mixed_bits", _quantised("WEIGHT_QUANT", 0))
     for bits in (1, 3, 8, 12, 16):
@@ -81,6 +82,20 @@ def speech() -> Source:
     logits = net.op("MatMul", "logits", net.reshape("flat", mixed, 0, -1, 8), net.weight("out", 8, 5, spread=1))
     net.op("LogSoftmax", "y", logits, axis=2)
     return Source("speech", net.model({"x": [1, 6, "frames"]}, {"y": [1, "frames", 5]}), {"x": _random(1, 6, 11)})
+
+
+def stylised() -> Source:
+    """The converter leaves the first InstanceNorm in NCHW, and puts the one after the convolution in NHWC."""
+    net = Sketch()
+
+    def normalised(name: str, x: str) -> str:
+        return net.op("InstanceNormalization", name, x, *(net.weight(f"{name}.{part}", 4, spread=1) for part in "wb"))
+
+    window = {"kernel_shape": [1, 1], "pads": [0] * 4, "dilations": [1, 1], "strides": [1, 1]}
+    normalised("first", "x")
+    normalised("second", net.op("Conv", "mixed", "x", net.weight("mixed.w", 4, 4, 1, 1, spread=1), **window))
+    shape = [1, 4, 4, 4]
+    return Source("stylised", net.model({"x": shape}, {"first": shape, "second": shape}), {"x": _random(*shape)})
 
 
 def perceptron(name: str, config: str) -> Source:

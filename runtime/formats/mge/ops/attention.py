@@ -26,10 +26,16 @@ def multi_head_attention(
     attn_mask_type: str,
     add_zero_attn: bool,
     reslink: bool,
+    input_order: int,
+    tensor_combination_type: str,
 ) -> list[Value]:
     """`proj_size` and `bias` speak of the query, key, value and output. A size of 0 means no projection."""
     if add_zero_attn or reslink or attn_mask_type == "CUDNN_STYLE_MASK":
         raise Unsupported("opscope does not support add_zero_attn, reslink or cuDNN's masks")
+    if input_order or tensor_combination_type in ("ONLY_BIASKV", "ALL"):
+        raise Unsupported(
+            "opscope does not support another input_order, or biases that are appended to keys and values"
+        )
     stored = Unpacker(weights)
     widths = [query.shape[2], key.shape[2], value.shape[2], proj_size[2] or value.shape[2] * num_heads]
     matrices = [stored.take(*shape) if shape[1] else None for shape in zip(widths, proj_size, strict=True)]

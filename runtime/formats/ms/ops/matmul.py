@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from runtime.errors import Unsupported
 from runtime.formats.ms.ops.elementwise import activated
 from runtime.formats.ms.ops.table import OPS
 from runtime.primitives import move
@@ -26,9 +27,12 @@ def full_connection(
 
 
 @OPS.op("Splice")
-def splice(x: Value, *, context: Sequence[int]) -> Value:
+def splice(x: Value, *, context: Sequence[int], forward_indexes: Sequence[int] = ()) -> Value:
     """Kaldi's: each frame of (batch, time, features) is joined with its neighbours at the offsets in `context`."""
     first, frames = min(context), x.shape[1] - (max(context) - min(context))
+    implied = (frame + offset - first for frame in range(frames) for offset in context)
+    if any(stated != expected for stated, expected in zip(forward_indexes, implied, strict=False)):
+        raise Unsupported("its forward_indexes pick other frames than its context does")
     return move.concat(
         [move.slice_axis(x, 1, offset - first, offset - first + max(frames, 0)) for offset in context], 2
     )

@@ -40,15 +40,20 @@ def layer_norm(
 
 
 @OPS.op("InstanceNorm")
-def instance_norm(x: Value, scale: Value, bias: Value, *, epsilon: float) -> Value:
-    """Unlike the other image ops, this and GroupNormFusion take channels first."""
-    return normalize.affine(normalize.standardize(x, range(2, x.rank), epsilon), scale, bias, 1)
+def instance_norm(x: Value, scale: Value, bias: Value, *, epsilon: float, format: str) -> Value:
+    """`format` is the input's stored format, which is NHWC after a convolution. It counts only for four axes."""
+    if x.rank == 4 and format not in ("NCHW", "NHWC"):
+        raise Unsupported(f"opscope does not support an input in the {format} format")
+    channels, area = (3, range(1, 3)) if x.rank == 4 and format == "NHWC" else (1, range(2, x.rank))
+    return normalize.affine(normalize.standardize(x, area, epsilon), scale, bias, channels)
 
 
 @OPS.op("GroupNormFusion")
 def group_norm(
-    x: Value, scale: Value | None = None, bias: Value | None = None, *, num_groups: int, epsilon: float
+    x: Value, scale: Value | None = None, bias: Value | None = None, *, num_groups: int, epsilon: float, affine: bool
 ) -> Value:
+    """Unlike most image ops, this takes channels first."""
+    scale, bias = (scale, bias) if affine else (None, None)
     groups = move.reshape(x, (x.shape[0], num_groups, -1))
     return normalize.affine(move.reshape(normalize.standardize(groups, [2], epsilon), x.shape), scale, bias, 1)
 

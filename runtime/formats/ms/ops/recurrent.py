@@ -11,11 +11,17 @@ from runtime.value import Value
 
 @OPS.op("LSTM")
 def lstm(
-    x: Value, *operands: Value, bidirectional: bool, zoneout_cell: float, zoneout_hidden: float, proj_size: int
+    x: Value,
+    *operands: Value,
+    bidirectional: bool,
+    zoneout_cell: float,
+    zoneout_hidden: float,
+    proj_size: int,
+    num_layers: int,
 ) -> Sequence[Value | None]:
     """From ONNX or TensorFlow the operands are W, R, B, h and c. From MindSpore they are h, c and all the weights."""
-    if zoneout_cell or zoneout_hidden or proj_size or len(operands) not in (3, 5):
-        raise Unsupported("opscope runs no LSTM with zoneout, a projection or sequence lengths")
+    if zoneout_cell or zoneout_hidden or proj_size or num_layers > 1 or len(operands) not in (3, 5):
+        raise Unsupported("opscope runs no LSTM with zoneout, a projection, several layers or sequence lengths")
     directions = 2 if bidirectional else 1
     if len(operands) == 5:
         return _each_way(lambda *args: recurrent.lstm(x, *args), _layers(*operands[:3]), operands[3:])

@@ -9,10 +9,12 @@ import pytest
 
 from runtime.errors import FileError, OpscopeError, RunError
 from runtime.execute import Stepper, run
+from runtime.formats.mge.params import PARAMS
 from runtime.formats.mge.registry import xxh64
 from runtime.graph.shapes import infer
 from runtime.graph.view import ops_needed
 from runtime.load import load
+from runtime.model import Trait
 from runtime.value import Value
 
 FOLDER = Path(__file__).parent
@@ -189,3 +191,10 @@ def test_damage_raises_only_our_errors(opened, name):
         except OpscopeError:
             refused += 1
     assert 0 < refused < 40
+
+
+@pytest.mark.parametrize("phase", ["INFERENCE", "TRAINING"])
+def test_a_batch_norm_in_training_mode_is_marked(monkeypatch, phase):
+    monkeypatch.setitem(PARAMS[11].fields, "fwd_mode", lambda _: phase)
+    marked = {op.type for op in load(FOLDER / "models/normalizations.v1.mge").ops if Trait.TRAINING in op.traits}
+    assert marked == ({"BatchNorm"} if phase == "TRAINING" else set())

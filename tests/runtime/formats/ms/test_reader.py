@@ -12,6 +12,7 @@ from runtime.graph.shapes import infer
 from runtime.graph.unreferenced import unreferenced
 from runtime.graph.validate import validated
 from runtime.load import load
+from runtime.model import Trait
 from samples.make.ms.writer import Net, scales
 from tests.runtime.formats.ms.running import RECORDED, computed, loaded, recorded
 
@@ -165,3 +166,20 @@ def test_a_damaged_file_raises_only_errors_meant_for_the_user(name):
             infer(model)
             run(model, {index: inputs[index] for index in model.inputs if index in inputs})
     assert 0 < opened < 40
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_ops_in_training_mode_are_marked(training):
+    net = Net()
+    x, ones = net.input("x", net.random(2, 3)), np.ones(3, np.float32)
+    net.op("FusedBatchNorm", x, ones, ones, ones, ones, mode=int(training))
+    net.op("BatchNorm", x, ones, ones, is_training=training)
+    net.op("Dropout", x, keep_prob=0.5 if training else 1.0)
+    assert [Trait.TRAINING in op.traits for op in loaded(net).ops] == [training] * 3
+
+
+@pytest.mark.parametrize(("stored", "supported"), [(0, False), (1, True)])
+def test_a_pool_of_a_channels_first_image_is_refused(stored, supported):
+    net = Net()
+    net.op("MaxPoolFusion", net.input("x", net.random(1, 4, 4, 4), {3: np.int32(stored)}), kernel_size=[2, 2])
+    assert loaded(net).ops[0].supported == supported

@@ -5,7 +5,7 @@ import pytest
 from flatbuffers import flexbuffers
 
 from runtime.errors import RunError
-from tests.oracles.tflite import Builder, grid, options
+from tests.oracles.tflite import Builder, grid, litert, options
 from tests.runtime.formats.tflite.compare import agree, integers, normal, ours, single
 
 
@@ -13,7 +13,8 @@ from tests.runtime.formats.tflite.compare import agree, integers, normal, ours, 
 @pytest.mark.parametrize("target", [np.uint8, np.int8, np.int16, np.uint16, np.int32, np.uint32, np.int64])
 def test_a_cast_from_float_saturates(source, target):
     x = np.array([-1.5, 300.7, -200, 7e4, 255.9, 2**31, -3e9, 2**32, 2**63, -1e30, np.inf, -np.inf, np.nan], source)
-    agree(single("CAST", x, out=target))
+    net = single("CAST", x, out=target)
+    np.testing.assert_array_equal(ours(net)[1].array, litert(net)[1], strict=True)
 
 
 @pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"])
