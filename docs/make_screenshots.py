@@ -5,7 +5,7 @@ from pathlib import Path
 
 import resvg_py
 
-from inspector.app.screen import DebuggerApp
+from inspector.app.app import DebuggerApp
 from inspector.compare.diff import compare
 from inspector.debugger.core import Debugger
 from inspector.job import Job

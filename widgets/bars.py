@@ -1,15 +1,21 @@
-"""The single lines around the panes: status, tabs and key hints."""
+"""The single lines around the panes: status, tabs, messages and key hints."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
 
 from rich.style import Style
+from rich.text import Text
 from textual import events
+from textual.geometry import Offset
 from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Static
 
-from runtime.text import cells, fitted
+from runtime.text import Line, cells, fitted, printable
 from widgets.canvas import Canvas
 from widgets.ink import PLAIN, Ink, ink, width_of
-from widgets.palette import Palette
+from widgets.palette import Palette, palette_of
 
 _BOLD = Style(bold=True)
 
@@ -41,12 +47,22 @@ class StatusBar(Canvas):
 
 
 class TabBar(Canvas):
+    ALLOW_SELECT = False
     DEFAULT_CSS = "TabBar { height: 1; background: $foreground 12%; }"
 
     class Picked(Message):
         def __init__(self, name: str) -> None:
             super().__init__()
             self.name = name
+
+    @dataclass
+    class Dragged(Message):
+        """The user is dragging the bar, and the top left corner of the panes should be at this place on the screen."""
+
+        x: int
+        y: int
+
+    _grabbed_at: Offset | None = None
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
@@ -64,11 +80,37 @@ class TabBar(Canvas):
             line += [ink(f" {number} ", styles[0]), ink(f"{name.title()} ", styles[1])]
         return [line]
 
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._grabbed_at = event.screen_offset - cast(Widget, self.parent).region.offset
+        self.capture_mouse()
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._grabbed_at is not None:
+            self.post_message(self.Dragged(*(event.screen_offset - self._grabbed_at)))
+
+    def on_mouse_up(self) -> None:
+        self._grabbed_at = None
+        self.release_mouse()
+
     def on_click(self, event: events.Click) -> None:
         edge = 0
         for name in self.names:
             if edge <= event.x < (edge := edge + len(name) + 4):
                 self.post_message(self.Picked(name))
+
+
+class MessageBar(Static):
+    """Short answers and warnings."""
+
+    DEFAULT_CSS = "MessageBar { height: auto; max-height: 5; padding: 0 1; }"
+
+    def say(self, lines: Sequence[Line | str]) -> None:
+        palette = palette_of(self)
+        styles = {"warning": palette.warning, "note": palette.faint, "header": palette.faint}
+        roles = (Line(line) if isinstance(line, str) else line for line in lines)
+        text = Text("\n").join(Text(printable(line.text), styles.get(line.role, "")) for line in roles)
+        if text != self.content:
+            self.update(text)
 
 
 class HintBar(Canvas):

@@ -5,10 +5,10 @@ import math
 from rich.segment import Segment
 from rich.style import Style
 
+from runtime.display.rows import TensorFacts
 from runtime.text import fitted
 from widgets.ink import PLAIN, Ink
 from widgets.palette import Palette
-from widgets.rows import TensorFacts
 
 LAYOUT, USAGE, REFS, ERROR = 6, 8, 8, 9
 

@@ -1,67 +1,24 @@
 """The graph pane: one op a row, with lanes."""
 
-from typing import ClassVar, Protocol
-
 from rich.segment import Segment
-from textual.binding import BindingType
-from textual.message import Message
 
+from runtime.display.rows import GraphRow, Widths
 from runtime.text import cells
 from widgets import columns
 from widgets.columns import cell
 from widgets.ink import PLAIN, Ink, ink, sized
-from widgets.keys import bound
 from widgets.palette import palette_of
-from widgets.rows import GraphRow, Widths
 from widgets.scroller import Scroller
-from widgets.target import Target
 
 
-class Rows(Protocol):
-    def __len__(self) -> int: ...
-    def row(self, position: int) -> GraphRow: ...
-    def target(self, row: int) -> Target: ...
-
-
-class GraphPane(Scroller):
+class GraphListing(Scroller):
     HEADER_ROWS = 1
-    HINTS = "⏎ run through  ←→ producer, reader  x fold"
-    BINDINGS: ClassVar[list[BindingType]] = bound({"left,h": "walk(-1)", "right,l": "walk(1)", "x": "app.fold"})
 
-    class Moved(Message):
-        pass
-
-    class Walk(Message):
-        """Go to the selected op's producer (-1) or reader (1)."""
-
-        def __init__(self, direction: int) -> None:
-            super().__init__()
-            self.direction = direction
-
-    class Advance(Message):
-        """Run through this op."""
-
-        def __init__(self, target: Target) -> None:
-            super().__init__()
-            self.target = target
-
-    rows: Rows
     wanted = Widths(1, 1, 8, 8, 8)
     tolerance: float | None = None  # with one, there is a column of errors
 
-    def show(self, rows: Rows, wanted: Widths) -> None:
-        self.rows, self.wanted = rows, wanted
-        self.set_count(len(rows))
-
-    def moved(self) -> None:
-        self.post_message(self.Moved())
-
-    def action_choose(self) -> None:
-        if self.count:
-            self.post_message(self.Advance(self.rows.target(self.cursor)))
-
-    def action_walk(self, direction: int) -> None:
-        self.post_message(self.Walk(direction))
+    def row_data(self, row: int) -> GraphRow:
+        raise NotImplementedError
 
     def draw_header(self, width: int) -> Ink:
         fit = self._fitted(width)
@@ -80,7 +37,7 @@ class GraphPane(Scroller):
         ]
 
     def draw_row(self, row: int, width: int) -> Ink:
-        data, fit, palette = self.rows.row(row), self._fitted(width), palette_of(self)
+        data, fit, palette = self.row_data(row), self._fitted(width), palette_of(self)
         facts = data.tensor
         if facts is None and not data.number:
             return [ink(f"── {data.kind} {'─' * width}", palette.heading)]

@@ -5,21 +5,21 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual.binding import BindingType
 
+from runtime.display.memory_map import MemoryMap, unravel
+from runtime.display.snapshot import Snapshot, share
 from runtime.layout import batch_channel_area
 from runtime.text import fitted, show_bytes
 from runtime.value import show_shape
-from widgets.canvas import SampleCanvas
 from widgets.grid import CURSOR, number_cell, window
 from widgets.ink import PLAIN, Ink, beside, ink, wrapped
 from widgets.keys import bound
-from widgets.memory_map import MemoryMap, unravel
 from widgets.palette import Palette
-from widgets.sample import Sample, share
+from widgets.tensor_canvas import TensorCanvas
 
 CELL = 8
 
 
-class LayoutPane(SampleCanvas, can_focus=True):
+class LayoutView(TensorCanvas, can_focus=True):
     HINTS = "G padding  <> along memory  m layout  P pack  t trace"
     BINDINGS: ClassVar[list[BindingType]] = bound(
         {
@@ -40,10 +40,10 @@ class LayoutPane(SampleCanvas, can_focus=True):
 
     @property
     def memory(self) -> MemoryMap | None:
-        if self.sample is None or not self.sample.value.size:
+        if self.snapshot is None or not self.snapshot.value.size:
             return None
-        choices = MemoryMap.choices(self.sample.value)
-        return MemoryMap.of(self.sample.value, self.pack, choices[self._choice % len(choices)])
+        choices = MemoryMap.choices(self.snapshot.value)
+        return MemoryMap.of(self.snapshot.value, self.pack, choices[self._choice % len(choices)])
 
     def action_other_layout(self) -> None:
         self._choice += 1
@@ -53,38 +53,38 @@ class LayoutPane(SampleCanvas, can_focus=True):
         if memory := self.memory:
             (rows, columns), (row, column) = _extent(memory), _place(memory, self.lens.index)
             place = max(min(row + down, rows - 1), 0), max(min(column + across, columns - 1), 0)
-            self.move_to(self.lens.at(_element(memory, *place)))
+            self.cursor.move_to(self.lens.at(_element(memory, *place)))
 
     def action_edge(self, last: int) -> None:
         """The first channel, or the last, which is where padding lies."""
         if (memory := self.memory) and len(plain := memory.to_plain(self.lens.index)) > 1:
-            self.move_to(self.lens.at(memory.from_plain((plain[0], (memory.plain[1] - 1) * last, *plain[2:]))))
+            self.cursor.move_to(self.lens.at(memory.from_plain((plain[0], (memory.plain[1] - 1) * last, *plain[2:]))))
 
     def action_along(self, direction: int) -> None:
         if memory := self.memory:
             offsets = range(memory.offset(self.lens.index) + direction, memory.size if direction > 0 else -1, direction)
-            self.move_to(self.lens.at(next(filter(None, map(memory.index, offsets)), self.lens.index)))
+            self.cursor.move_to(self.lens.at(next(filter(None, map(memory.index, offsets)), self.lens.index)))
 
-    def draw_sample(self, sample: Sample, width: int, height: int, palette: Palette) -> list[Ink]:
-        memory, value = self.memory, sample.value
+    def draw_tensor(self, snapshot: Snapshot, width: int, height: int, palette: Palette) -> list[Ink]:
+        memory, value = self.memory, snapshot.value
         assert memory is not None
         sizes = f"logical {value.size:,} elements, {show_bytes(value.nbytes)}; in memory {memory.size:,}, "
         sizes += show_bytes(memory.size * value.dtype.itemsize)
         sizes += f" ({share(1 - value.size / memory.size)} padding)" if memory.size > value.size else ""
         lines = [
             [
-                ink(fitted(sample.name, width // 4).rstrip() + f"  {show_shape(value.shape)}", palette.written),
+                ink(fitted(snapshot.name, width // 4).rstrip() + f"  {show_shape(value.shape)}", palette.written),
                 ink(f"   {list(self.lens.index)} is at offset {memory.offset(self.lens.index):,}", palette.read),
             ]
         ]
         lines += wrapped(sizes, width) + wrapped(memory.explanation, width, palette.faint)
         lines += [[]] * (height > 16)
         lanes = min(memory.width, max((width * 3 // 5 - 8) // CELL, 2))
-        right = self._memory(sample, memory, lanes, height - len(lines), palette)
-        left = self._logical(sample, memory, width - lanes * CELL - 12, height - len(lines), palette)
+        right = self._memory(snapshot, memory, lanes, height - len(lines), palette)
+        left = self._logical(snapshot, memory, width - lanes * CELL - 12, height - len(lines), palette)
         return lines + beside([left, right], 2)
 
-    def _logical(self, sample: Sample, memory: MemoryMap, width: int, height: int, palette: Palette) -> list[Ink]:
+    def _logical(self, snapshot: Snapshot, memory: MemoryMap, width: int, height: int, palette: Palette) -> list[Ink]:
         """A row for each channel of each image, and a column for each place."""
         (rows, columns), (row, column) = _extent(memory), _place(memory, self.lens.index)
         shown = window(column, columns, (width - 8) // CELL)
@@ -94,28 +94,28 @@ class LayoutPane(SampleCanvas, can_focus=True):
             label = (
                 f"n{each // channels} " * (batch > 1) + f"c{each % channels}" if len(memory.shape) > 1 else str(each)
             )
-            cells = (self._cell(sample, memory, _element(memory, each, at), palette) for at in shown)
+            cells = (self._cell(snapshot, memory, _element(memory, each, at), palette) for at in shown)
             lines.append([ink(f"{label:<8}", palette.of(each % channels)), *cells])
         return lines
 
-    def _memory(self, sample: Sample, memory: MemoryMap, lanes: int, height: int, palette: Palette) -> list[Ink]:
+    def _memory(self, snapshot: Snapshot, memory: MemoryMap, lanes: int, height: int, palette: Palette) -> list[Ink]:
         row, lane = divmod(memory.offset(self.lens.index), memory.width)
         shown = window(lane, memory.width, lanes)
         stored = " (as stored)" if memory.layout == memory.stored else " (if converted)"
         lines = [[ink(memory.title, palette.heading), ink(stored, palette.faint)]]
         for each in window(row, memory.size // memory.width, height - 1):
             start = each * memory.width
-            cells = (self._cell(sample, memory, memory.index(start + at), palette) for at in shown)
+            cells = (self._cell(snapshot, memory, memory.index(start + at), palette) for at in shown)
             lines.append([ink(f"{start + shown.start:>7}:", palette.faint), *cells])
         return lines
 
-    def _cell(self, sample: Sample, memory: MemoryMap, index: tuple[int, ...] | None, palette: Palette) -> Segment:
+    def _cell(self, snapshot: Snapshot, memory: MemoryMap, index: tuple[int, ...] | None, palette: Palette) -> Segment:
         """Coloured by channel, so that the eye can follow one into memory."""
         if index is None:
             return ink("pad".rjust(CELL), palette.faint)
         colour = palette.of(memory.to_plain(index)[1]) if len(index) > 1 else PLAIN
         style = colour + CURSOR if index == self.lens.index else colour
-        return number_cell(sample.value.array[index].item(), CELL, palette, style)
+        return number_cell(snapshot.value.array[index].item(), CELL, palette, style)
 
 
 def _extent(memory: MemoryMap) -> tuple[int, int]:

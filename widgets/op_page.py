@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from rich.style import Style
 
+from runtime.display.op_card import Neighbour, OpCard, Operand
+from runtime.display.target import Target
 from runtime.text import cells, fitted
 from widgets.columns import cell, name_cell
 from widgets.ink import PLAIN, Ink, beside, flowed, ink, width_of, wrapped
-from widgets.op_card import Neighbour, OpCard, Slot
 from widgets.page import Link, PageLine
 from widgets.palette import Palette
-from widgets.target import Target
 
 TALL = 22  # rows that it takes to draw the boxes above one another
 MIN_BOX = 16
@@ -90,7 +90,7 @@ def _box(texts: Sequence[str], width: int, border: Style, first: Style, glyphs: 
     return [[ink(a + dash * (width + 2) + b, border)], *inside, [ink(c + dash * (width + 2) + d, border)]]
 
 
-def _slot(slot: Slot, widths: tuple[int, int, int], width: int, roomy: bool, palette: Palette) -> Iterator[Ink]:
+def _slot(slot: Operand, widths: tuple[int, int, int], width: int, roomy: bool, palette: Palette) -> Iterator[Ink]:
     style = {"in": palette.read, "out": palette.written}.get(slot.role, palette.of(3))
     facts = slot.facts
     head = [

@@ -8,12 +8,12 @@ from rich.style import Style
 from textual.binding import BindingType
 from textual.strip import Strip
 
+from runtime.display.target import Target
 from runtime.text import Line
 from widgets.ink import PLAIN, Ink, ink, wrapped
 from widgets.keys import bound
 from widgets.palette import Palette, palette_of
 from widgets.scroller import Chosen, Scroller
-from widgets.target import Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,10 @@ def report_lines(lines: Sequence[Line], width: int, palette: Palette) -> list[Pa
     styles = {"heading": palette.heading, "header": palette.faint, "warning": palette.warning, "note": palette.faint}
     page = []
     for line in lines:
-        style, links = styles.get(line.role, PLAIN), () if line.op is None else (Link(Target(line.op)),)
+        style, links = (
+            styles.get(line.role, PLAIN),
+            () if line.op is None else (Link(Target(line.op, command=line.command)),),
+        )
         wraps = len(line.text) > width and (line.hang or line.role not in ("row", "header"))
         parts = wrapped(line.text, width, style, line.hang) if wraps else [[ink(line.text, style)]]
         page += [PageLine(part, links) for part in parts]

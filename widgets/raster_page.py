@@ -49,16 +49,18 @@ def raster_page(cards: Sequence[RasterCard], width: int, height: int, palette: P
     for card in cards:
         listed = min(len(card.regions), 8 if height > 20 else 2)
         lines = wrapped(card.heading, width, palette.heading)
-        lines += _picture(card, width, min(max(height - listed - len(lines) - 3, 3), 12), palette)
+        lines += _diagram(card, width, min(max(height - listed - len(lines) - 3, 3), 12), palette)
         lines += _regions(card, listed, palette)
         page += [*map(PageLine, lines), *report_lines(card.report, width, palette), PageLine([])]
     return page
 
 
-def _picture(card: RasterCard, width: int, rows: int, palette: Palette) -> list[Ink]:
+def _diagram(card: RasterCard, width: int, rows: int, palette: Palette) -> list[Ink]:
     if card.destination is None:
         return [[ink("It is too large to draw.", palette.faint)]]
     each = min((width - 3) // (len(card.sources) + 1 + (card.values is not None)) - 1, 32)
+    if each < 2:
+        return [[ink("The pane is too narrow to draw it.", palette.faint)]]
     done = len(card.regions) if card.done is None else card.done
 
     def titled(name: str, form: str, body: list[Ink]) -> list[Ink]:

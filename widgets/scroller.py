@@ -9,10 +9,10 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from runtime.display.target import Target
 from widgets.ink import Ink, strip_of
 from widgets.keys import bound
 from widgets.palette import palette_of
-from widgets.target import Target
 
 
 class Chosen(Message):

@@ -7,20 +7,20 @@ from textual import events
 from textual.binding import BindingType
 from textual.message import Message
 
+from runtime.display.rows import TensorFacts
+from runtime.display.target import Target
 from runtime.text import show_bytes
 from widgets import columns
 from widgets.columns import cell
 from widgets.ink import PLAIN, Ink
 from widgets.keys import bound
 from widgets.palette import palette_of
-from widgets.rows import TensorFacts
 from widgets.scroller import Chosen, Scroller
-from widgets.target import Target
 
 ORDERS = ("#", "tensor", "size", "shape", "type", "layout", "usage", "refs")
 
 
-class TensorsPane(Scroller):
+class TensorTable(Scroller):
     HEADER_ROWS = 1
     HINTS = "⏎ show value  / filter  o sort  O reverse"
     BINDINGS: ClassVar[list[BindingType]] = bound({"o": "sort", "O": "reverse"})

@@ -6,6 +6,7 @@ from typing import Any
 
 from inspector.job import Job
 from inspector.report import Block, Report, Row, Table
+from runtime.display.snapshot import describe_quantization
 from runtime.formats.registry import FORMATS
 from runtime.graph.shapes import Inference, infer
 from runtime.graph.unreferenced import compacted, unreferenced, wasted_bytes
@@ -13,7 +14,6 @@ from runtime.model import Model, Tensor, Usage
 from runtime.plan.build import make_plan
 from runtime.text import Line, plural, show_bytes
 from runtime.value import Opaque, show_shape
-from widgets.sample import describe_quantization
 
 MAX_PROBLEMS = 10
 

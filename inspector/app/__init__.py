@@ -1,17 +1,25 @@
-"""The screen. It draws what the debugger knows, and turns keys into its commands."""
+"""The screen. It draws what the debugger knows, and turns keys into its commands.
+
+`app.py` composes the parts and routes their messages. Each tab beside the graph is a module in `panes/`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from inspector.app.screen import DebuggerApp
+from textual.app import App
+
+from inspector.app.app import DebuggerApp
 from inspector.debugger.core import DEFAULT_MEMORY, Debugger
 from inspector.job import Job
+from runtime.errors import OpscopeError
 
 if TYPE_CHECKING:
     from inspector.compare.comparison import Comparison
+
+T = TypeVar("T")
 
 
 def launch(
@@ -21,11 +29,19 @@ def launch(
     debugger.comparison = comparison
     if comparison and comparison.focus is not None and comparison.focus in job.model.producer:
         commands = [f"advance #{job.model.producer[comparison.focus]}", *commands]
-    DebuggerApp(debugger, commands).run()
+    _run(DebuggerApp(debugger, commands))
 
 
 def choose_and_launch(open_job: Callable[[Path], Job], commands: Sequence[str], memory: int) -> None:
     from inspector.app.picker import PickerApp
 
-    if choice := PickerApp(open_job).run():
+    if choice := _run(PickerApp(open_job)):
         launch(choice.job, comparison=choice.comparison, commands=commands, memory=memory)
+
+
+def _run(app: App[T]) -> T | None:
+    """Textual prints the traceback of a crash and returns as if nothing had happened."""
+    result = app.run()
+    if app.return_code:
+        raise OpscopeError("The screen crashed, which is a bug in opscope. Please report it with the traceback above.")
+    return result

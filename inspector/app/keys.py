@@ -1,23 +1,15 @@
-"""The keys that work everywhere, the help that lists them, and the command palette."""
+"""The keys that work everywhere, and the help that lists them."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import TYPE_CHECKING, cast
+from collections.abc import Iterable
 
 from textual.binding import BindingType
-from textual.command import DiscoveryHit, Hit, Hits, Provider
-from textual.content import Content
 
 from inspector.app.panes import NAMES
-from inspector.debugger.commands import COMMANDS, TOPICS
+from inspector.app.panes.value import VALUE_KEYS
+from inspector.debugger.commands import COMMANDS
 from inspector.report import Report, Row, Table
 from runtime.text import Line
 from widgets.keys import bound
-
-if TYPE_CHECKING:
-    from inspector.app.screen import DebuggerApp
 
 # These commands' keys first need the selection, or more typing; every other command's key simply runs it.
 _ACTIONS = {
@@ -37,6 +29,8 @@ SCREEN_KEYS = (
     ("semicolon", ";", "search_again", "The next match."),
     ("tab,shift+tab", "Tab", "swap_focus", "Between the graph and the pane beside it."),
     ("z", "z", "zoom", "Give the focused pane the whole screen."),
+    ("plus", "+", "move_divider(1)", "Make the pane larger. You can also drag the line of tabs."),
+    ("minus", "-", "move_divider(-1)", "Make the pane smaller, and so the graph larger."),
     ("left_square_bracket", "[", "page(-1)", "The previous channel."),
     ("right_square_bracket", "]", "page(1)", "The next channel."),
     ("comma", ",", "other_tensor(-1)", "The op's previous tensor: input, weight or result."),
@@ -51,15 +45,13 @@ SCREEN_KEYS = (
 )
 
 PANE_KEYS = (
-    ("1 to 7", f"Show a pane: {', '.join(NAMES)}. Again, to focus it."),
+    (f"1 to {len(NAMES)}", f"Show a pane: {', '.join(NAMES)}. Again, to focus it."),
     ("j k ↑ ↓ g G", "Move in any list; PageUp, PageDown and the mouse work too."),
     ("h l ← →", "Graph: go to the op's producer or reader. Op: choose a box. Reports: scroll."),
     ("Enter", "Graph: run through the op. Elsewhere: go to what the row names."),
     ("x", "Graph: fold constants and shape arithmetic away, or show them."),
-    ("m", "Value: map, numbers or all channels. Layout: NCHW, NHWC or NC4HW4."),
-    ("y x a", "Value: the axis that runs down, across, and under [ and ]."),
-    ("!", "Value: go to the first NaN or Inf, or else to the largest number."),
-    ("v", "Value: real values, quantised integers, the reference, or the error against it."),
+    *VALUE_KEYS,
+    ("m", "Layout: show the memory as NCHW, NHWC or NC4HW4."),
     ("< >", "Layout: the element before or after, in memory. G goes to the padding lanes."),
     ("o O", "Tensors: sort by the next column; reverse."),
 )
@@ -103,24 +95,3 @@ def keys_report() -> Report:
             table(MARKS),
         ]
     )
-
-
-class CommandPalette(Provider):
-    async def discover(self) -> Hits:
-        for usage, summary, start in self._entries():
-            yield DiscoveryHit(Content(usage), start, help=summary)
-
-    async def search(self, query: str) -> Hits:
-        matcher = self.matcher(query)
-        for usage, summary, start in self._entries():
-            if score := matcher.match(usage) or 0.1 * (query.lower() in summary.lower()):
-                yield Hit(score, Content(usage), start, help=summary)
-
-    def _entries(self) -> Iterator[tuple[str, str, partial[None]]]:
-        app = cast("DebuggerApp", self.app)
-        for prefix, table in (("", COMMANDS), ("info ", TOPICS)):
-            for each in table:
-                line = prefix + each.name
-                needs_more = each.arguments and not each.arguments.startswith("[")
-                start = partial(app.action_ask, f"{line} ") if needs_more else partial(app.action_run, line)
-                yield prefix + each.usage, each.summary, start

@@ -23,20 +23,20 @@ from widgets.bars import HintBar
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class PickedModel:
     job: Job
     comparison: Comparison | None = None
 
     @staticmethod
-    def of(sample: Sample) -> "Choice":
+    def of(sample: Sample) -> "PickedModel":
         options = InputOptions(shapes=(sample.shape,) if sample.shape else ())
         job = Job.open(sample.path, options, precision=sample.precision)
-        return Choice(
+        return PickedModel(
             job, compare(job, FOLDER / sample.reference, isolate=sample.isolate) if sample.reference else None
         )
 
 
-class PickerApp(App[Choice]):
+class PickerApp(App[PickedModel]):
     TITLE = "opscope"
     CSS = """
     #title { padding: 1 0; }
@@ -82,7 +82,7 @@ class PickerApp(App[Choice]):
         if event.option_index == len(SAMPLES):
             self.action_browse()
         else:
-            self.exit(Choice.of(SAMPLES[event.option_index]))
+            self.exit(PickedModel.of(SAMPLES[event.option_index]))
 
     def _open(self, path: Path | None) -> None:
         if path is None:
@@ -93,4 +93,4 @@ class PickerApp(App[Choice]):
         except OpscopeError as error:
             self.query_one("#problem", Static).update(Text(printable(str(error))))
         else:
-            self.exit(Choice(job))
+            self.exit(PickedModel(job))

@@ -10,13 +10,13 @@ from textual.message_pump import MessagePump
 T = TypeVar("T")
 
 
-class Done(Message):
-    def __init__(self, worker: "Worker", future: Future[Any], then: Callable[[Any], None]) -> None:
+class WorkDone(Message):
+    def __init__(self, worker: "SerialWorker", future: Future[Any], then: Callable[[Any], None]) -> None:
         super().__init__()
         self.worker, self.future, self.then = worker, future, then
 
 
-class Worker:
+class SerialWorker:
     """Textual's own thread workers run side by side; keys typed ahead must run one after another."""
 
     def __init__(self, owner: MessagePump) -> None:
@@ -25,10 +25,10 @@ class Worker:
         self.pending: set[Future[Any]] = set()
 
     def submit(self, work: Callable[[], T], then: Callable[[T], None]) -> Future[T]:
-        """The owner gets a `Done` message, and calls `then` on the screen's thread."""
+        """The owner gets a `WorkDone` message, and calls `then` on the screen's thread."""
         future = self._thread.submit(work)
         self.pending.add(future)
-        future.add_done_callback(lambda _: self._owner.post_message(Done(self, future, then)))
+        future.add_done_callback(lambda _: self._owner.post_message(WorkDone(self, future, then)))
         return future
 
     def drop_waiting(self) -> None:

@@ -82,7 +82,7 @@ def debug(
             _run_batch(debugger, lines, as_json)
         else:
             show(Listing(debugger).report(), as_json)
-            tell(*map(str, debugger.outlook.errors.values()))
+            tell(*map(str, debugger.analysis.errors.values()))
 
 
 def _run_batch(debugger: Debugger, lines: list[tuple[str, str]], as_json: bool) -> None:

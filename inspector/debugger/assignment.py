@@ -26,7 +26,8 @@ def assigned(debugger: Debugger, text: str) -> tuple[int, Value]:
     tensor, index = Expression(model, found[1]).place(debugger.read)
     if index is None and source not in model.tensor_by_label and _is_file(source):
         path = source.removeprefix("@").strip("'\"")
-        return tensor, adopt(model, tensor, read_value(path, _current(debugger, tensor), model.labels[tensor]))
+        value = read_value(path, _current(debugger, tensor), model.labels[tensor], debugger.job.options)
+        return tensor, adopt(model, tensor, value)
     return tensor, replaced(debugger, tensor, Expression(model, source).evaluate(debugger.read), index)
 
 
@@ -55,7 +56,7 @@ def replaced(debugger: Debugger, tensor: int, contents: Array, index: Any = None
 
 
 def _current(debugger: Debugger, tensor: int) -> Value | None:
-    return debugger.value(tensor) or debugger.outlook.shapes.get(tensor)
+    return debugger.value(tensor) or debugger.analysis.shapes.get(tensor)
 
 
 def _is_file(source: str) -> bool:

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from inspector.debugger.expressions import Expression, unquoted
-from inspector.debugger.history import History
+from inspector.debugger.history import RunHistory
 from runtime.errors import UsageError, unknown_name
 from runtime.model import Model, Op
 from runtime.value import Opaque, Value, is_float
@@ -38,7 +38,7 @@ class Breakpoint:
     def title(self) -> str:
         return f"{'Breakpoint' if self.kind == 'break' else 'Watch'} {self.number} ({self.what})"
 
-    def hit(self, history: History, time: int) -> Hit | None:
+    def hit(self, history: RunHistory, time: int) -> Hit | None:
         """Whether to stop at this time: for the op that comes next, or for the one that has just run."""
         moment = history.moments[time]
         if self._looks_before(moment.op) and moment.op and not moment.returning:
@@ -64,7 +64,7 @@ class Breakpoint:
             "$out" not in self.condition.variables and self.condition.tensors.isdisjoint(op.writes)
         )
 
-    def _test(self, history: History, time: int, op: Op, output: int | None) -> Hit | None:
+    def _test(self, history: RunHistory, time: int, op: Op, output: int | None) -> Hit | None:
         if self.condition is None:
             return Hit(op)
         values = {tensor: value for tensor in self.condition.tensors if (value := history.value(tensor, time))}
@@ -80,7 +80,7 @@ class Breakpoint:
             return Hit(op, output, str(error))
 
 
-def _arising(what: str, history: History, time: int, op: Op, written: Mapping[int, Value]) -> Hit | None:
+def _arising(what: str, history: RunHistory, time: int, op: Op, written: Mapping[int, Value]) -> Hit | None:
     """NaN and Inf spread, so an op that only passes on what an earlier op made is no reason to stop."""
 
     def count(value: Value | None) -> int:
@@ -126,7 +126,7 @@ class Breakpoints:
     def at(self, op: int) -> list[Breakpoint]:
         return [each for each in list(self.all.values()) if each.ops is not None and op in each.ops]
 
-    def hits(self, history: History, time: int) -> list[tuple[Breakpoint, Hit]]:
+    def hits(self, history: RunHistory, time: int) -> list[tuple[Breakpoint, Hit]]:
         """All that hold, watches first: one that was passed over in silence might never hold again."""
         found = [(each, hit) for each in self.all.values() if each.enabled and (hit := each.hit(history, time))]
         for each, _ in found:

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Literal
 from inspector.debugger.breakpoints import Breakpoints
 from inspector.debugger.edits import Edit, edit_table, reach
 from inspector.debugger.expressions import Expression
-from inspector.debugger.history import History, Moment
-from inspector.debugger.iterations import is_stale, turn_to_edit
+from inspector.debugger.history import Moment, RunHistory
+from inspector.debugger.iterations import is_stale, iteration_to_edit
 from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.job import Job
+from runtime.display.target import Target
 from runtime.errors import OpscopeError, RunError, UsageError
 from runtime.model import Op
 from runtime.value import Value
-from widgets.target import Target
 
 if TYPE_CHECKING:
     from inspector.compare.comparison import Comparison
@@ -40,10 +40,12 @@ class Stop:
 
 
 class Debugger:
+    """One thread at a time runs commands on it. A screen may read it meanwhile, and writes only `interrupt`."""
+
     def __init__(self, job: Job, memory: int = DEFAULT_MEMORY) -> None:
         self.job, self.model = job, job.model
-        self.interrupt = threading.Event()  # the one member that another thread may set
-        self.history = History(job.stepper(), memory, self.tick)
+        self.interrupt = threading.Event()
+        self.history = RunHistory(job.stepper(), memory, self.tick)
         self.time = 0
         self.regions_done = 0  # of the rasters that the next op owns
         self.breakpoints = Breakpoints(job.model)
@@ -52,11 +54,9 @@ class Debugger:
         self.failure: RunError | None = None  # of the next op
         self.pack, self.threads = 4, 1
         self.comparison: Comparison | None = None
-        self.folded: frozenset[int] = frozenset()  # ops that `next` passes over
-        self.narrates = True  # whether reports say in words what a screen would show
-        self.selected = Target(self.op.index if self.op else None)
-        self.known_outlook: StaticAnalysis | None = None  # for those who must not wait for it
-        self._outlook_lock = threading.Lock()
+        self.focus = Target(self.op.index if self.op else None)  # what the last stop or `list` was about
+        self.known_analysis: StaticAnalysis | None = None  # None until it has been computed
+        self._analysis_lock = threading.Lock()
         self._at_fresh_start = True
 
     @property
@@ -68,26 +68,31 @@ class Debugger:
         return self.moment.op
 
     @property
-    def outlook(self) -> StaticAnalysis:
-        return self.ensure_outlook()
+    def analysis(self) -> StaticAnalysis:
+        return self.ensure_analysis()
 
-    def ensure_outlook(self) -> StaticAnalysis:
+    def ensure_analysis(self) -> StaticAnalysis:
         with self._planning():
-            if self.known_outlook is None:
-                self.known_outlook = StaticAnalysis.of(
+            if self.known_analysis is None:
+                self.known_analysis = StaticAnalysis.of(
                     self.job, edit_table(self.edits), self.pack, self.threads, self.tick
                 )
-            return self.known_outlook
+            return self.known_analysis
 
     @contextmanager
     def _planning(self) -> Iterator[None]:
         """Wait for whichever thread is making the plan, unless the user interrupts."""
-        while not self._outlook_lock.acquire(timeout=0.05):
+        while not self._analysis_lock.acquire(timeout=0.05):
             self.tick()
         try:
             yield
         finally:
-            self._outlook_lock.release()
+            self._analysis_lock.release()
+
+    @property
+    def valid_comparison(self) -> Comparison | None:
+        """The last comparison, if it still describes this run. Its errors are shown beside the tensors."""
+        return None if self.edits else self.comparison
 
     def tick(self) -> None:
         if self.interrupt.is_set():
@@ -98,7 +103,7 @@ class Debugger:
         return history.written_at(tensor, self.time) is not None or history.stepper.given(tensor) is not None
 
     def is_current(self, tensor: int) -> bool:
-        """Whether it has a value that is not left over from an earlier turn of a loop that is still running."""
+        """Whether it has a value that is not left over from an earlier iteration of a loop that is still running."""
         return self.has_value(tensor) and not is_stale(self.history, self.time, tensor)
 
     def value(self, tensor: int) -> Value | None:
@@ -115,12 +120,12 @@ class Debugger:
 
     def problem(self, op: Op) -> str:
         """Why an op has failed, or will; empty if nothing is known against it."""
-        outlook, failure = self.known_outlook, self.failure
+        analysis, failure = self.known_analysis, self.failure
         if failure and failure.op == op.index:
             return str(failure)
         if not op.supported:
             return f"It cannot run: {op.problem or f'opscope does not support {op.type}'}."
-        return str(outlook.errors.get(op.index, "")) if outlook else ""
+        return str(analysis.errors.get(op.index, "")) if analysis else ""
 
     def shown_tensor(self, target: Target) -> int | None:
         """The tensor that stands for a selection: an op's result, or until there is one, what the op will read."""
@@ -133,20 +138,23 @@ class Debugger:
 
     def region(self) -> tuple[int, int] | None:
         """Within a raster: its place among the commands, and how many of its regions are done."""
-        outlook, op = self.known_outlook, self.op
-        return outlook.region_at(op.index, self.regions_done) if outlook and op else None
+        analysis, op = self.known_analysis, self.op
+        return analysis.region_at(op.index, self.regions_done) if analysis and op else None
 
-    def next(self, direction: int = 1) -> Stop:
+    def next(self, direction: int = 1, skipped: frozenset[int] = frozenset()) -> Stop:
+        """Run one op. The `skipped` ops run too, but the run does not stop before them."""
         if direction < 0 and self.regions_done:
             self.regions_done = 0
             return Stop("stepped")
         depth = self.moment.depth
-        return self._move(direction, lambda now: now.depth <= depth and not (now.op and now.op.index in self.folded))
+        return self._move(
+            direction, lambda now: now.depth <= depth and not (now.op and now.op.index in skipped), skipped
+        )
 
     def step(self, direction: int = 1) -> Stop:
         if self.op and 0 <= self.regions_done + direction <= self._region_count():
             self.regions_done += direction
-            self.selected = Target(self.op.index)
+            self.focus = Target(self.op.index)
             return Stop("stepped")
         stop = self._move(direction, lambda _: True)
         if direction < 0 and stop.reason == "stepped":
@@ -183,7 +191,7 @@ class Debugger:
             self.seek(passed[-1])
             return Stop("stepped")
         if stop.reason == "stepped" and self.op:
-            self.selected = Target(self.op.index)
+            self.focus = Target(self.op.index)
         return stop
 
     def restart(self) -> Stop:
@@ -194,13 +202,13 @@ class Debugger:
     def seek(self, time: int) -> None:
         self.history.moment(time)
         self.time, self.regions_done, self.failure = time, 0, None
-        self.selected = Target(self.op.index) if self.op else self.selected
+        self.focus = Target(self.op.index) if self.op else self.focus
 
     def edit(self, tensor: int, value: Value, text: str) -> Edit:
         if self.model.tensors[tensor].variable and self.history.written_at(tensor, self.time) is not None:
             raise UsageError(f"The variable {self.model.labels[tensor]!r} can be set only before an op writes to it.")
         stands_in = self.failure is not None and self.model.producer.get(tensor) == self.failure.op
-        edit = Edit(tensor, value, None if stands_in else turn_to_edit(self.history, self.time, tensor), text)
+        edit = Edit(tensor, value, None if stands_in else iteration_to_edit(self.history, self.time, tensor), text)
         self.edits.append(edit)
         self._invalidate(edit)
         return edit
@@ -216,7 +224,7 @@ class Debugger:
         """A dump can bring its own inputs, and then the run starts again on those."""
         if comparison.job is not self.job:
             with self._planning():
-                self.job, self.known_outlook = comparison.job, None
+                self.job, self.known_analysis = comparison.job, None
             self.restart()
             self.history.rewrite(self.job.stepper(edit_table(self.edits)), 0)
         self.comparison = comparison
@@ -224,7 +232,7 @@ class Debugger:
     def replan(self, pack: int, threads: int) -> None:
         with self._planning():
             self.pack, self.threads = pack, threads
-            self.known_outlook = self.known_outlook.at(pack, threads) if self.known_outlook else None
+            self.known_analysis = self.known_analysis.at(pack, threads) if self.known_analysis else None
 
     def _invalidate(self, edit: Edit) -> None:
         """Forget what depended on a tensor. The position goes back to the first op that read it, if that has run."""
@@ -232,8 +240,8 @@ class Debugger:
         goal, self.time = min(self.time, first_read), min(self.time, valid)
         self.regions_done, self.failure = 0, None
         self.history.rewrite(self.job.stepper(edit_table(self.edits)), valid)
-        with self._outlook_lock:
-            self.known_outlook = None
+        with self._analysis_lock:
+            self.known_analysis = None
         try:
             self.seek(goal)
         except RunError as error:  # the edit that was undone had stood in for an op that cannot run
@@ -243,9 +251,9 @@ class Debugger:
     def _region_count(self) -> int:
         if self.op is None or self.moment.returning:
             return 0
-        return sum(len(raster.regions) for _, raster in self.outlook.rasters_of(self.op.index))
+        return sum(len(raster.regions) for _, raster in self.analysis.rasters_of(self.op.index))
 
-    def _move(self, direction: int, arrived: Callable[[Moment], bool]) -> Stop:
+    def _move(self, direction: int, arrived: Callable[[Moment], bool], skipped: frozenset[int] = frozenset()) -> Stop:
         self.regions_done, self.failure, self._at_fresh_start = 0, None, False
         try:
             while self.op is not None if direction > 0 else self.time > 0:
@@ -256,8 +264,8 @@ class Debugger:
                 # After a step forwards the result is what the user wants to see, unless it went into a subgraph.
                 entered = moment.iterations != self.history.moments[self.time - direction].iterations
                 shown = ran if ran and not (entered and moment.op and moment.depth > 1) else moment.op or ran
-                if shown and shown.index not in self.folded:
-                    self.selected = Target(shown.index)
+                if shown and shown.index not in skipped:
+                    self.focus = Target(shown.index)
                 if stop := self._breakpoint():
                     return stop
                 if moment.op is not None and arrived(moment):
@@ -265,7 +273,7 @@ class Debugger:
         except Interrupted:
             return Stop("interrupted", "Interrupted.")
         except RunError as error:
-            self.failure, self.selected = error, Target(error.op)
+            self.failure, self.focus = error, Target(error.op)
             return Stop("failed", str(error))
         return Stop("finished" if direction > 0 else "start")
 
@@ -273,7 +281,7 @@ class Debugger:
         found = self.breakpoints.hits(self.history, self.time)
         if not found:
             return None
-        self.selected = Target(found[0][1].op.index, found[0][1].tensor)
+        self.focus = Target(found[0][1].op.index, found[0][1].tensor)
         return Stop(
             "breakpoint", " ".join(f"{each.title} at {hit.op.title}. {hit.remark}".strip() for each, hit in found)
         )

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from inspector.debugger.history import History, Moment
-from inspector.debugger.iterations import turn_name
+from inspector.debugger.history import Moment, RunHistory
+from inspector.debugger.iterations import iteration_name
 from runtime.execute import Edits, Iterations
 from runtime.model import Model
 from runtime.value import Value
@@ -14,7 +14,7 @@ from runtime.value import Value
 class Edit:
     tensor: int
     value: Value
-    when: Iterations | None  # one turn of a loop, or always
+    when: Iterations | None  # one iteration of a loop, or always
     text: str
 
 
@@ -25,12 +25,12 @@ def edit_table(edits: Iterable[Edit]) -> Edits:
     return table
 
 
-def reach(edit: Edit, history: History) -> tuple[int, int]:
+def reach(edit: Edit, history: RunHistory) -> tuple[int, int]:
     """The last time that an edit leaves untouched, and the time at which an op first reads it."""
     model, moments = history.stepper.model, history.moments
     writes = [] if model.tensors[edit.tensor].variable else history.writes.get(edit.tensor, [])
     since = next((time for time in writes if edit.when in (None, moments[time].iterations)), 0)
-    if not since and edit.when is not None:  # the run has not come to that turn yet
+    if not since and edit.when is not None:  # the run has not come to that iteration yet
         return len(moments) - 1, len(moments) - 1
     readers = set(model.readers.get(edit.tensor, ()))
     returned_by = {graph.index for graph in model.graphs if edit.tensor in graph.outputs}
@@ -45,4 +45,4 @@ def reach(edit: Edit, history: History) -> tuple[int, int]:
 
 
 def scope_of(model: Model, edit: Edit) -> str:
-    return "always" if edit.when is None else f"only in {turn_name(model, edit.when)}"
+    return "always" if edit.when is None else f"only in {iteration_name(model, edit.when)}"

@@ -29,7 +29,7 @@ class Moment:
         return len(self.iterations)
 
 
-class History:
+class RunHistory:
     def __init__(self, stepper: Stepper, budget: int, tick: Callable[[], None]) -> None:
         self.stepper = stepper
         self.budget = budget

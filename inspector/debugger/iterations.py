@@ -1,11 +1,11 @@
-"""Which turn of a loop a value belongs to. A tensor keeps its last value while the next turn is under way."""
+"""Which iteration of a loop a value belongs to. A tensor keeps its last value while the next iteration is under way."""
 
-from inspector.debugger.history import History
+from inspector.debugger.history import RunHistory
 from runtime.execute import Iterations
 from runtime.model import Model
 
 
-def turn_written(history: History, time: int, tensor: int) -> Iterations | None:
+def iteration_written(history: RunHistory, time: int, tensor: int) -> Iterations | None:
     """The frames in which a tensor got its value, if one of them is a loop's."""
     written = history.written_at(tensor, time)
     return (
@@ -15,30 +15,34 @@ def turn_written(history: History, time: int, tensor: int) -> Iterations | None:
     )
 
 
-def turn_to_edit(history: History, time: int, tensor: int) -> Iterations | None:
-    """The turn under way if the tensor's graph is running, else the turn that wrote it. None means always."""
+def iteration_to_edit(history: RunHistory, time: int, tensor: int) -> Iterations | None:
+    """The iteration under way if the tensor's graph is running, else the iteration that wrote it. None means always."""
     running = _own_frames(history, time, tensor)
-    return turn_written(history, time, tensor) if running is None else _if_looping(running)
+    return iteration_written(history, time, tensor) if running is None else _if_looping(running)
 
 
-def is_stale(history: History, time: int, tensor: int) -> bool:
+def is_stale(history: RunHistory, time: int, tensor: int) -> bool:
     now = dict(history.moments[time].iterations)
-    return any(now.get(graph, turn) != turn for graph, turn in turn_written(history, time, tensor) or ())
+    return any(
+        now.get(graph, iteration) != iteration for graph, iteration in iteration_written(history, time, tensor) or ()
+    )
 
 
-def frame_name(model: Model, graph: int, turn: int | None) -> str:
+def frame_name(model: Model, graph: int, iteration: int | None) -> str:
     """A tail call has no loop to count, so it counts the visits to its own graph."""
     name = model.graphs[graph].name or ("main" if graph == model.entry else f"subgraph {graph}")
-    if turn is None:
+    if iteration is None:
         return name
-    return f"{name}, visit {turn + 1}" if model.graphs[model.entry].tail_calls else f"{name}, iteration {turn}"
+    return (
+        f"{name}, visit {iteration + 1}" if model.graphs[model.entry].tail_calls else f"{name}, iteration {iteration}"
+    )
 
 
-def turn_name(model: Model, turn: Iterations) -> str:
-    return " in ".join(frame_name(model, *frame) for frame in reversed(turn) if frame[1] is not None)
+def iteration_name(model: Model, iteration: Iterations) -> str:
+    return " in ".join(frame_name(model, *frame) for frame in reversed(iteration) if frame[1] is not None)
 
 
-def _own_frames(history: History, time: int, tensor: int) -> Iterations | None:
+def _own_frames(history: RunHistory, time: int, tensor: int) -> Iterations | None:
     """The frames down to the one whose graph writes the tensor; None if that graph is not running."""
     model, frames = history.stepper.model, history.moments[time].iterations
     if model.tensors[tensor].data is not None:
@@ -50,4 +54,4 @@ def _own_frames(history: History, time: int, tensor: int) -> Iterations | None:
 
 
 def _if_looping(frames: Iterations) -> Iterations | None:
-    return frames if any(turn is not None for _, turn in frames) else None
+    return frames if any(iteration is not None for _, iteration in frames) else None

@@ -40,7 +40,7 @@ def _open(path):
 
     debugger = Debugger(Job.open(path))
     Listing(debugger).widths()
-    assert not debugger.outlook.errors
+    assert not debugger.analysis.errors
     return peak_bytes()
 
 

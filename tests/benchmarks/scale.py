@@ -17,7 +17,7 @@ def _open(path):
 
 
 def _plan(path):
-    return Debugger(Job.open(path)).ensure_outlook
+    return Debugger(Job.open(path)).ensure_analysis
 
 
 def _run(path):

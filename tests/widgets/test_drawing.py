@@ -4,24 +4,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from runtime.display.lanes import MAX_LANES, LaneNode, draw_lanes
+from runtime.display.memory_map import MemoryMap
 from runtime.layout import channels_first, packed
 from runtime.text import fitted
 from runtime.value import Layout, Value
 from widgets import heat
 from widgets.ink import PLAIN, ink, strip_of
-from widgets.lanes import MAX_LANES, Stop, draw_lanes
 from widgets.lens import Lens
-from widgets.memory_map import MemoryMap
 
 
 def test_a_residual_block_forks_and_joins():
-    stops = [Stop((), 0, "●"), Stop((0,), 1, "●"), Stop(), Stop((1,), 2, "●"), Stop((2, 0), 3, "●")]
-    assert [each.glyphs for each in draw_lanes(stops)] == ["●", "├─●", "│ │", "│ ●", "●─╯"]
+    nodes = [LaneNode((), 0, "●"), LaneNode((0,), 1, "●"), LaneNode(), LaneNode((1,), 2, "●"), LaneNode((2, 0), 3, "●")]
+    assert [each.glyphs for each in draw_lanes(nodes)] == ["●", "├─●", "│ │", "│ ●", "●─╯"]
 
 
 def test_tensors_beyond_the_lanes_are_named_at_their_reader():
     count = MAX_LANES + 3
-    *_, last = draw_lanes([*(Stop((), tensor, "●") for tensor in range(count)), Stop(tuple(range(count)), None, "●")])
+    *_, last = draw_lanes(
+        [*(LaneNode((), tensor, "●") for tensor in range(count)), LaneNode(tuple(range(count)), None, "●")]
+    )
     assert last.unlaned == (0, 1, 2) and len(last.glyphs) == 2 * MAX_LANES - 1
 
 

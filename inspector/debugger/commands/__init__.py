@@ -1,16 +1,17 @@
 """The command language. Keys, the prompt, the palette and scripts all come through `execute`."""
 
-from inspector.debugger.commands import data, info, moving, session, stopping
-from inspector.debugger.commands.table import COMMANDS, TOPICS, Command, Quit, execute, repeats
+from inspector.debugger.commands import data, info, judging, moving, session, stopping
+from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, Quit, execute, repeats
 
 __all__ = [
     "COMMANDS",
     "TOPICS",
-    "Command",
+    "CommandContext",
     "Quit",
     "data",
     "execute",
     "info",
+    "judging",
     "moving",
     "repeats",
     "session",

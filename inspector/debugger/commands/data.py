@@ -7,21 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from inspector.analysis.fixed_shapes import origin_report
 from inspector.analysis.trace import trace_report
 from inspector.debugger.assignment import assigned
 from inspector.debugger.commands.table import COMMANDS
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import scope_of
 from inspector.debugger.expressions import Expression, quoted, unquoted
-from inspector.debugger.views.position import frames_report, position_text
+from inspector.debugger.views.position import position_text
 from inspector.debugger.views.values import evaluated, value_line
 from inspector.export.kinds import KINDS, export, matching
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
-from runtime.errors import ShapeError, UsageError
+from runtime.display.snapshot import has_statistics
+from runtime.errors import UsageError
 from runtime.value import Value, is_float, show_shape
-from widgets.sample import has_statistics
 
 # Not shlex, which would eat the backslashes of a Windows path.
 _WORD = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\S+""")
@@ -52,7 +51,7 @@ def set_tensor(debugger: Debugger, text: str) -> Report:
 
     What was computed from the old value is forgotten, and the run goes back to the first op that read it.
     A tensor that is not computed yet takes the value in place of its op's result, even if that op cannot run.
-    Inside a running loop, the edit holds for the turn under way.
+    Inside a running loop, the edit holds for the iteration under way.
       set target_shape = [1, -1]
       set conv1.weight[3] = 0
       set features = device_features.npy
@@ -78,27 +77,10 @@ def undo(debugger: Debugger, _: str) -> Report:
     return Report([f"Undid: set {debugger.undo().text}", *_moved(debugger, before)])
 
 
-@COMMANDS.add("backtrace", "bt", "where", "frame", "up", "down")
-def backtrace(debugger: Debugger, _: str) -> Report:
-    """Show the frames; and at a shape that cannot work, where each size came from.
-
-    There is no frame to select, since the tensors of every frame can always be read.
-    """
-    frames, failure = frames_report(debugger), debugger.failure
-    if failure is None or not isinstance(failure.__cause__, ShapeError):
-        return frames
-    op = debugger.model.ops[failure.op]
-    operands = {index: value for index in (*op.reads, *op.weights.values()) if (value := debugger.value(index))}
-    origin = origin_report(
-        debugger.job, op, operands, {edit.tensor: edit.value for edit in debugger.edits}, debugger.tick
-    )
-    return replace(origin, blocks=[str(failure), *origin.blocks, "", *frames.blocks], data=frames.data | origin.data)
-
-
 @COMMANDS.add("trace TENSOR[i,j,...]", "t")
 def trace(debugger: Debugger, text: str) -> Report:
     """Follow one element back through every move, to its op and the input window behind it."""
-    return trace_report(debugger.model, debugger.value, *element(debugger, text), shapes=debugger.outlook.shapes)
+    return trace_report(debugger.model, debugger.value, *element(debugger, text), shapes=debugger.analysis.shapes)
 
 
 @COMMANDS.add("dump PATH [GLOB...]", "export", key="e")

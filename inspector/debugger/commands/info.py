@@ -2,31 +2,49 @@
 
 from dataclasses import replace
 
-from inspector.analysis.fixed_shapes import locked_report
+from inspector.analysis.fixed_shapes import locked_report, origin_report
 from inspector.analysis.memory import memory_report
 from inspector.analysis.moves import moves_report
 from inspector.analysis.plan import plan_report, raster_report
 from inspector.analysis.summary import compacted_report, summary
 from inspector.debugger.commands.data import element
-from inspector.debugger.commands.table import COMMANDS, TOPICS
+from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import scope_of
 from inspector.debugger.expressions import quoted, unquoted
 from inspector.debugger.views.op import op_card, op_report
+from inspector.debugger.views.position import frames_report
 from inspector.debugger.views.tensors import tensors_report
 from inspector.debugger.views.values import layout_report, titled, value_report
 from inspector.export.kinds import matching
 from inspector.report import Report, Row, Table
-from runtime.errors import UsageError
+from runtime.display.snapshot import Snapshot, has_statistics
+from runtime.display.target import Target
+from runtime.errors import ShapeError, UsageError
 from runtime.model import Op
-from widgets.sample import Sample, has_statistics
-from widgets.target import Target
+
+
+@COMMANDS.add("backtrace", "bt", "where", "frame", "up", "down")
+def backtrace(debugger: Debugger, _: str) -> Report:
+    """Show the frames; and at a shape that cannot work, where each size came from.
+
+    There is no frame to select, since the tensors of every frame can always be read.
+    """
+    frames, failure = frames_report(debugger), debugger.failure
+    if failure is None or not isinstance(failure.__cause__, ShapeError):
+        return frames
+    op = debugger.model.ops[failure.op]
+    operands = {index: value for index in (*op.reads, *op.weights.values()) if (value := debugger.value(index))}
+    origin = origin_report(
+        debugger.job, op, operands, {edit.tensor: edit.value for edit in debugger.edits}, debugger.tick
+    )
+    return replace(origin, blocks=[str(failure), *origin.blocks, "", *frames.blocks], data=frames.data | origin.data)
 
 
 @COMMANDS.add("info [REPORT]", "i", key="i")
-def info(debugger: Debugger, text: str) -> Report:
+def info(debugger: Debugger, text: str, context: CommandContext) -> Report:
     """Show a report; without a name, what the model expects and holds."""
-    return TOPICS.run(debugger, text or "model")
+    return TOPICS.run(debugger, text or "model", context)
 
 
 @TOPICS.add("model")
@@ -36,16 +54,16 @@ def model(debugger: Debugger, _: str) -> Report:
 
 
 @TOPICS.add("op [OP]")
-def op(debugger: Debugger, name: str) -> Report:
+def op(debugger: Debugger, name: str, context: CommandContext) -> Report:
     """An op's attributes, tensors and neighbours."""
 
-    def sample_of(tensor: int) -> Sample | None:
+    def snapshot_of(tensor: int) -> Snapshot | None:
         value = debugger.value(tensor) if debugger.is_current(tensor) else None
-        return Sample.of("", value) if value and has_statistics(value.dtype) else None
+        return Snapshot.of("", value) if value and has_statistics(value.dtype) else None
 
-    chosen = _op(debugger, name)
-    debugger.ensure_outlook()
-    return op_report(op_card(debugger, Target(chosen.index), sample_of), chosen)
+    chosen = _op(debugger, name, context)
+    debugger.ensure_analysis()
+    return op_report(op_card(debugger, Target(chosen.index), snapshot_of), chosen)
 
 
 @TOPICS.add("tensors [GLOB]")
@@ -56,33 +74,35 @@ def tensors(debugger: Debugger, glob: str) -> Report:
 
 
 @TOPICS.add("value [TENSOR]")
-def value(debugger: Debugger, name: str) -> Report:
+def value(debugger: Debugger, name: str, context: CommandContext) -> Report:
     """A tensor's statistics and histogram."""
-    tensor = _tensor(debugger, name)
+    tensor = _tensor(debugger, name, context)
     return value_report(titled(debugger, tensor), debugger.read(tensor))
 
 
 @TOPICS.add("channels [TENSOR]")
-def channels(debugger: Debugger, name: str) -> Report:
+def channels(debugger: Debugger, name: str, context: CommandContext) -> Report:
     """Each channel's range, against the scale if it is quantised."""
     from inspector.check.channels import channels_report
 
-    tensor, _ = element(debugger, quoted(debugger.model, _tensor(debugger, name)))
+    tensor, _ = element(debugger, quoted(debugger.model, _tensor(debugger, name, context)))
     return channels_report(debugger.model, tensor, debugger.read(tensor))
 
 
 @TOPICS.add("layout [TENSOR[i,j,...]]")
-def layout(debugger: Debugger, text: str) -> Report:
+def layout(debugger: Debugger, text: str, context: CommandContext) -> Report:
     """Where an element lies in memory, in each layout."""
-    tensor, index = element(debugger, text or quoted(debugger.model, _tensor(debugger, "")))
+    tensor, index = element(debugger, text or quoted(debugger.model, _tensor(debugger, "", context)))
     return layout_report(debugger.model.labels[tensor], debugger.read(tensor), index, debugger.pack)
 
 
 @TOPICS.add("raster [OP]")
-def raster(debugger: Debugger, name: str) -> Report:
+def raster(debugger: Debugger, name: str, context: CommandContext) -> Report:
     """The regions and path of the rasters that an op owns or is fused into."""
-    chosen, outlook = _op(debugger, name), debugger.outlook
-    reports = [raster_report(debugger.model, outlook.plan, position) for position in outlook.rasters_near(chosen.index)]
+    chosen, analysis = _op(debugger, name, context), debugger.analysis
+    reports = [
+        raster_report(debugger.model, analysis.plan, position) for position in analysis.rasters_near(chosen.index)
+    ]
     blocks = [block for report in reports for block in (*report.blocks, "")][:-1]
     return Report(blocks or [f"{chosen.title} moves no data."], {"rasters": [report.data for report in reports]})
 
@@ -90,20 +110,20 @@ def raster(debugger: Debugger, name: str) -> Report:
 @TOPICS.add("moves")
 def moves(debugger: Debugger, _: str) -> Report:
     """Rasters and conversions, ranked by bytes."""
-    return replace(moves_report(debugger.model, debugger.outlook.plan), leads_to="raster")
+    return replace(moves_report(debugger.model, debugger.analysis.plan), leads_to="raster")
 
 
 @TOPICS.add("memory")
 def memory(debugger: Debugger, _: str) -> Report:
     """Live bytes along the run, the peak, FLOPs and weights."""
-    outlook = debugger.outlook
-    return memory_report(debugger.model, outlook.plan, outlook.shapes)
+    analysis = debugger.analysis
+    return memory_report(debugger.model, analysis.plan, analysis.shapes)
 
 
 @TOPICS.add("plan")
 def plan(debugger: Debugger, _: str) -> Report:
     """The engine's commands, and what each releases."""
-    return plan_report(debugger.model, debugger.outlook.plan)
+    return plan_report(debugger.model, debugger.analysis.plan)
 
 
 @TOPICS.add("locked")
@@ -140,14 +160,14 @@ def edits(debugger: Debugger, _: str) -> Report:
     )
 
 
-def _op(debugger: Debugger, name: str) -> Op:
-    if not name and debugger.selected.op is None:
+def _op(debugger: Debugger, name: str, context: CommandContext) -> Op:
+    if not name and context.selected.op is None:
         raise UsageError("Name an op.")
-    return debugger.model.find_op(unquoted(name) or f"#{debugger.selected.op}")
+    return debugger.model.find_op(unquoted(name) or f"#{context.selected.op}")
 
 
-def _tensor(debugger: Debugger, name: str) -> int:
-    tensor = debugger.model.find_tensor(unquoted(name)) if name else debugger.shown_tensor(debugger.selected)
+def _tensor(debugger: Debugger, name: str, context: CommandContext) -> int:
+    tensor = debugger.model.find_tensor(unquoted(name)) if name else debugger.shown_tensor(context.selected)
     if tensor is None:
         raise UsageError("Name a tensor.")
     return tensor

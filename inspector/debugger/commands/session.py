@@ -1,18 +1,16 @@
 """Commands about the debugger itself, and those that look at the model as a whole."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from inspector.debugger.commands.table import COMMANDS, TOPICS, Quit, number
+from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, Quit, number
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import unquoted
 from inspector.debugger.views.listing import Fold, Listing
 from inspector.report import Block, Report, Row, Table
-from inspector.tensor_files.reading import typed_path
+from runtime.display.target import Target
 from runtime.errors import FileError, UsageError
+from runtime.files_read import mark_as_read
 from runtime.text import Line
-from samples import located
-from widgets.target import Target
 
 PACKS = (4, 8, 16)
 MAX_THREADS = 256
@@ -20,15 +18,17 @@ MAX_SCRIPT_BYTES = 16 << 20
 
 
 @COMMANDS.add("list [OP]", "l")
-def list_ops(debugger: Debugger, name: str) -> Report:
+def list_ops(debugger: Debugger, name: str, context: CommandContext) -> Report:
     """Select an op, and list those around it."""
     if name:
-        debugger.selected = Target(debugger.model.find_op(unquoted(name)).index)
+        debugger.focus = Target(debugger.model.find_op(unquoted(name)).index)
+    if context.has_screen:
+        return Report()
     listing = Listing(debugger)
-    if listing.find(debugger.selected) is None:
+    if listing.find(debugger.focus) is None:
         listing = Listing(debugger, Fold.NOTHING)
-    row = listing.find(debugger.selected) or 0
-    return listing.report(range(max(row - 5, 0), min(row + 6, len(listing)))) if debugger.narrates else Report()
+    row = listing.find(debugger.focus) or 0
+    return listing.report(range(max(row - 5, 0), min(row + 6, len(listing))))
 
 
 @COMMANDS.add("pack [4|8|16]", key="P")
@@ -49,31 +49,6 @@ def threads(debugger: Debugger, text: str) -> Report:
         raise UsageError(f"The thread count is at most {MAX_THREADS}.")
     debugger.replan(debugger.pack, count)
     return Report([f"Planning with {count} {'thread' if count == 1 else 'threads'}."])
-
-
-@COMMANDS.add("check")
-def check(debugger: Debugger, _: str) -> Report:
-    """Find the first NaN or Inf, as `opscope check` does. Edits play no part."""
-    from inspector.check.check import check
-
-    return check(debugger.job, debugger.tick)
-
-
-@COMMANDS.add("diff [REFERENCE]")
-def diff(debugger: Debugger, path: str) -> Report:
-    """Compare with a model or a dump, and show each tensor's error in the listing.
-
-    Without a reference, show the last comparison again. Edits play no part in it, so the errors are hidden
-    while there are any. If a dump holds the inputs and you gave none, the run starts again on those.
-    """
-    from inspector.compare.diff import compare
-
-    if path:
-        debugger.compare_with(compare(debugger.job, typed_path(located(unquoted(path))), tick=debugger.tick))
-    if debugger.comparison is None:
-        raise UsageError("Name the model or the dump to compare with.")
-    report = debugger.comparison.report()
-    return replace(report, blocks=[*(Line(note, "note") for note in debugger.comparison.notes), *report.blocks])
 
 
 @COMMANDS.add("help [COMMAND]", "h", key="?")
@@ -101,6 +76,7 @@ def leave(_: Debugger, __: str) -> Report:
 
 def read_script(path: Path) -> list[tuple[str, str]]:
     """A script's commands, each with its place for messages."""
+    mark_as_read(path)
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_SCRIPT_BYTES + 1)

@@ -2,7 +2,7 @@
 
 import re
 
-from inspector.debugger.commands.table import COMMANDS, TOPICS, number
+from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, number
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression
 from inspector.debugger.views.position import displays_report
@@ -14,7 +14,7 @@ _CONDITIONAL = re.compile(r"(`[^`]*`|.*?)(?:(?:^|\s+)if\s+(.*))?", re.DOTALL)
 
 
 @COMMANDS.add("break WHERE [if EXPR]", "b", "br", key="b")
-def set_breakpoint(debugger: Debugger, text: str) -> Report:
+def set_breakpoint(debugger: Debugger, text: str, context: CommandContext) -> Report:
     """Stop before an op, given by name, #12, tensor, type or glob.
 
     In the condition, $in is the op's first input, $in1 its second, and so on. A condition on the op's result,
@@ -23,9 +23,9 @@ def set_breakpoint(debugger: Debugger, text: str) -> Report:
       break block2/* if max(abs($in)) > 100
     """
     found = _CONDITIONAL.fullmatch(text)
-    if not found or not (found[1] or debugger.selected.op is not None):
+    if not found or not (found[1] or context.selected.op is not None):
         raise UsageError("Name an op, a tensor or a type to stop at.")
-    made = debugger.breakpoints.add_break(found[1] or f"#{debugger.selected.op}", found[2])
+    made = debugger.breakpoints.add_break(found[1] or f"#{context.selected.op}", found[2])
     ops = sorted(made.ops or ())
     where = debugger.model.ops[ops[0]].title if len(ops) == 1 else plural(len(ops), "op")
     return Report([f"Breakpoint {made.number} at {where}."], {"number": made.number, "ops": ops})
@@ -35,7 +35,7 @@ def set_breakpoint(debugger: Debugger, text: str) -> Report:
 def watch(debugger: Debugger, text: str) -> Report:
     """Stop after an op that makes a NaN or an Inf, or for which EXPR holds.
 
-    An op that only passes on an earlier op's NaN does not stop the run. In EXPR, $out is each result in turn.
+    An op that only passes on an earlier op's NaN does not stop the run. In EXPR, $out is each result in iteration.
       watch max(abs($out)) > 65504
       watch logits[0, 2] < 0
     """
@@ -54,13 +54,13 @@ def delete(debugger: Debugger, numbers: str) -> Report:
 
 @COMMANDS.add("disable [N...]", "dis")
 def disable(debugger: Debugger, numbers: str) -> Report:
-    """Let breakpoints and watches rest."""
+    """Disable breakpoints and watches; all of them if none is named."""
     return _switched(debugger, numbers, False)
 
 
 @COMMANDS.add("enable [N...]")
 def enable(debugger: Debugger, numbers: str) -> Report:
-    """Wake them again."""
+    """Enable breakpoints and watches; all of them if none is named."""
     return _switched(debugger, numbers, True)
 
 

@@ -6,11 +6,19 @@ from dataclasses import dataclass
 
 from inspector.debugger.core import Debugger
 from inspector.report import Report
+from runtime.display.target import Target
 from runtime.errors import UsageError, unknown_name
 
-Handler = Callable[[Debugger, str], Report]
+Handler = Callable[..., Report]  # takes the debugger, the arguments as text, and a `context` if it has that parameter
 
-CHAPTERS = ("moving", "stopping", "data", "info", "session")  # the modules here, in the order that help lists them
+CHAPTERS = (
+    "moving",
+    "stopping",
+    "data",
+    "info",
+    "judging",
+    "session",
+)  # the modules here, in the order that help lists them
 
 
 class Quit(Exception):
@@ -18,7 +26,16 @@ class Quit(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class CommandContext:
+    """What the front end that runs a command is showing."""
+
+    selected: Target  # what a command acts on when it is given no op or tensor
+    hidden_ops: frozenset[int] = frozenset()  # `next` passes over these
+    has_screen: bool = False  # without one, answers say in words what the screen would show
+
+
+@dataclass(frozen=True, slots=True)
+class CommandSpec:
     name: str
     arguments: str
     aliases: tuple[str, ...]
@@ -26,6 +43,7 @@ class Command:
     summary: str
     details: str
     run: Handler
+    takes_context: bool
 
     @property
     def usage(self) -> str:
@@ -35,7 +53,7 @@ class Command:
 class CommandTable:
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        self._commands: dict[str, Command] = {}
+        self._commands: dict[str, CommandSpec] = {}
 
     def add(self, usage: str, *aliases: str, key: str = "") -> Callable[[Handler], Handler]:
         """The handler's docstring is the help: a summary line, then details."""
@@ -43,17 +61,18 @@ class CommandTable:
         def register(handler: Handler) -> Handler:
             name, _, arguments = usage.partition(" ")
             summary, _, details = (inspect.getdoc(handler) or "").partition("\n\n")
-            self._commands[name] = Command(name, arguments, aliases, key, summary, details, handler)
+            takes_context = "context" in inspect.signature(handler).parameters
+            self._commands[name] = CommandSpec(name, arguments, aliases, key, summary, details, handler, takes_context)
             return handler
 
         return register
 
-    def __iter__(self) -> Iterator[Command]:
+    def __iter__(self) -> Iterator[CommandSpec]:
         return iter(
             sorted(self._commands.values(), key=lambda each: CHAPTERS.index(each.run.__module__.rpartition(".")[2]))
         )
 
-    def find(self, word: str) -> Command:
+    def find(self, word: str) -> CommandSpec:
         """By name, alias or key, or by any beginning that only one command has."""
         found = [each for each in self if word == each.key and word.isupper()]  # N is not n
         word = word.lower()
@@ -65,21 +84,21 @@ class CommandTable:
             raise UsageError(f"{word!r} could mean {' or '.join(each.name for each in found)}.")
         return found[0]
 
-    def run(self, debugger: Debugger, line: str) -> Report:
+    def run(self, debugger: Debugger, line: str, context: CommandContext) -> Report:
         word, *rest = line.split(maxsplit=1)
         command = self.find(word)
         if rest and not command.arguments:
             raise UsageError(f"`{command.name}` takes no arguments.")
-        return command.run(debugger, "".join(rest).strip())
+        return command.run(debugger, "".join(rest).strip(), *[context] * command.takes_context)
 
 
 COMMANDS = CommandTable("command")
 TOPICS = CommandTable("report")  # of `info`
 
 
-def execute(debugger: Debugger, line: str) -> Report:
-    line = line.strip()
-    return COMMANDS.run(debugger, line) if line and not line.startswith("#") else Report()
+def execute(debugger: Debugger, line: str, context: CommandContext | None = None) -> Report:
+    line, context = line.strip(), context or CommandContext(debugger.focus)
+    return COMMANDS.run(debugger, line, context) if line and not line.startswith("#") else Report()
 
 
 def repeats(line: str) -> bool:

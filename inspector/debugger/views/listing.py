@@ -8,13 +8,13 @@ from functools import cached_property
 from inspector.debugger.core import Debugger
 from inspector.debugger.views.tensors import tensor_facts
 from inspector.report import Report, Row, Table
+from runtime.display.lanes import LaneNode, draw_lanes
+from runtime.display.rows import GraphRow, Role, Widths
+from runtime.display.target import Target
 from runtime.graph.constants import constant_tensors
 from runtime.model import Graph, Op
 from runtime.text import cells
 from runtime.value import show_shape
-from widgets.lanes import Stop, draw_lanes
-from widgets.rows import GraphRow, Role, Widths
-from widgets.target import Target
 
 
 class Fold(IntEnum):
@@ -24,7 +24,7 @@ class Fold(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ListingEntry:
     op: Op | None
     tensor: int | None
     kind: str  # empty on the rows of an op's further results
@@ -80,9 +80,9 @@ class Listing:
         return next((self.target(self.row_of_tensor[t]) for t in reads if t in self.row_of_tensor), None)
 
     def widths(self) -> Widths:
-        outlook, labels = self.debugger.known_outlook, self.model.labels
+        analysis, labels = self.debugger.known_analysis, self.model.labels
         listed = [entry for entry in self.entries if entry.op or entry.tensor is not None]
-        shapes = {value.shape for t in self.row_of_tensor if outlook and (value := outlook.shapes.get(t))}
+        shapes = {value.shape for t in self.row_of_tensor if analysis and (value := analysis.shapes.get(t))}
         return Widths(
             len(str(len(self.model.ops))),
             max((len(each.glyphs) for each in self.lanes), default=1),
@@ -91,7 +91,7 @@ class Listing:
             min(max([8, *(len(show_shape(shape)) for shape in shapes)]), 18),
         )
 
-    def row(self, position: int) -> GraphRow:
+    def row(self, position: int, selected: int | None = None) -> GraphRow:
         debugger, entry, lanes = self.debugger, self.entries[position], self.lanes[position]
         op = entry.op if entry.kind else None
         return GraphRow(
@@ -104,11 +104,11 @@ class Listing:
             has_breakpoint=op is not None and any(each.enabled for each in debugger.breakpoints.at(op.index)),
             fails=op is not None and bool(debugger.problem(op)),
             faint=entry.constant or not self._needed(entry),
-            role=self._role(entry),
+            role=self._role(entry, selected),
         )
 
     def report(self, rows: range | None = None) -> Report:
-        self.debugger.ensure_outlook()
+        self.debugger.ensure_analysis()
         table = []
         for position in range(len(self)) if rows is None else rows:
             row = self.row(position)
@@ -120,7 +120,7 @@ class Listing:
 
     @cached_property
     def _words(self) -> list[str]:
-        def words(entry: Entry) -> Iterator[str]:
+        def words(entry: ListingEntry) -> Iterator[str]:
             yield entry.kind
             if entry.op and entry.kind:
                 yield f"#{entry.op.index} {entry.op.name}"
@@ -129,38 +129,38 @@ class Listing:
 
         return ["\n".join(words(entry)).lower() for entry in self.entries]
 
-    def _entries_of(self, graph: Graph) -> Iterator[Entry]:
+    def _entries_of(self, graph: Graph) -> Iterator[ListingEntry]:
         if graph.index != self.model.entry:
-            yield Entry(
+            yield ListingEntry(
                 None, None, graph.name if graph.name.startswith("subgraph") else f"subgraph {graph.name or graph.index}"
             )
         ops = list(self.model.ops_of(graph.index))
         declared = {tensor for op in ops if op.declares for tensor in op.writes}
         kind = "input" if graph.index == self.model.entry else "argument"
-        yield from (Entry(None, tensor, kind) for tensor in graph.inputs if tensor not in declared)
+        yield from (ListingEntry(None, tensor, kind) for tensor in graph.inputs if tensor not in declared)
         for op in ops:
             results = op.writes
             constant = bool(results) and self._constant.issuperset(results)
             if not constant or self.fold < (Fold.STORED if op.declares else Fold.COMPUTED):
-                yield Entry(op, results[0] if results else None, f"{op.type} {op.variant}".strip(), constant)
-                yield from (Entry(op, tensor, "", constant) for tensor in results[1:])
+                yield ListingEntry(op, results[0] if results else None, f"{op.type} {op.variant}".strip(), constant)
+                yield from (ListingEntry(op, tensor, "", constant) for tensor in results[1:])
 
-    def _stop(self, entry: Entry) -> Stop:
+    def _stop(self, entry: ListingEntry) -> LaneNode:
         if entry.constant or (entry.op is None and entry.tensor is None):
-            return Stop()
+            return LaneNode()
         if entry.op and not entry.kind:  # a further result branches off the first
-            return Stop(entry.op.writes[:1], entry.tensor, "○")
+            return LaneNode(entry.op.writes[:1], entry.tensor, "○")
         reads = tuple(t for t in dict.fromkeys(entry.op.reads) if t not in self._constant) if entry.op else ()
-        return Stop(reads, entry.tensor, "●")
+        return LaneNode(reads, entry.tensor, "●")
 
-    def _needed(self, entry: Entry) -> bool:
+    def _needed(self, entry: ListingEntry) -> bool:
         job = self.debugger.job
         if job.needed is None or entry.tensor in job.needed_inputs:
             return True
         return entry.op.index in job.needed if entry.op else entry.tensor not in self.model.inputs
 
-    def _role(self, entry: Entry) -> Role:
-        if (selected := self.debugger.selected.op) is None:
+    def _role(self, entry: ListingEntry, selected: int | None) -> Role:
+        if selected is None:
             return ""
         op = self.model.ops[selected]
         return "input" if entry.tensor in op.reads else "output" if entry.op is op else ""

@@ -8,11 +8,11 @@ from typing import Any
 from inspector.debugger.core import Debugger
 from inspector.debugger.views.tensors import tensor_facts
 from inspector.report import Block, Report, Row, Table
+from runtime.display.op_card import Neighbour, OpCard, Operand
+from runtime.display.snapshot import Snapshot, bars
+from runtime.display.target import Target
 from runtime.model import Model, Op
 from runtime.text import Line, show_bytes, show_number
-from widgets.op_card import Neighbour, OpCard, Slot
-from widgets.sample import Sample, bars
-from widgets.target import Target
 
 MAX_LISTED = 24  # of slots, neighbours, or the items of one attribute
 
@@ -22,20 +22,20 @@ def slots_of(op: Op) -> list[tuple[str, int]]:
     return [*inputs, *op.weights.items(), *(("out", tensor) for tensor in op.writes)]
 
 
-def op_card(debugger: Debugger, target: Target, sample_of: Callable[[int], Sample | None]) -> OpCard:
+def op_card(debugger: Debugger, target: Target, snapshot_of: Callable[[int], Snapshot | None]) -> OpCard:
     model = debugger.model
 
-    def slot(role: str, tensor: int) -> Slot:
-        sample, stored = sample_of(tensor), model.tensors[tensor].data
+    def slot(role: str, tensor: int) -> Operand:
+        snapshot, stored = snapshot_of(tensor), model.tensors[tensor].data
         encoding = (
             f"stored as {stored.encoding}, {show_bytes(stored.stored_bytes)}" if stored and stored.encoding else ""
         )
         facts = tensor_facts(debugger, tensor)
-        if sample is None:
-            return Slot(role, facts, encoding=encoding)
-        if sample.value.size <= 8 and sample.value.rank < 2:
-            return Slot(role, facts, "= " + _in_words(sample.value.array.tolist()), encoding=encoding)
-        return Slot(role, facts, sample.summary, bars(sample.counts, 12)[0], encoding)
+        if snapshot is None:
+            return Operand(role, facts, encoding=encoding)
+        if snapshot.value.size <= 8 and snapshot.value.rank < 2:
+            return Operand(role, facts, "= " + _in_words(snapshot.value.array.tolist()), encoding=encoding)
+        return Operand(role, facts, snapshot.summary, bars(snapshot.counts, 12)[0], encoding)
 
     if target.op is None:
         tensors = () if target.tensor is None else (target.tensor,)

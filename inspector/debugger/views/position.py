@@ -12,7 +12,7 @@ MAX_OUTPUTS_SHOWN = 8
 
 
 def position_text(debugger: Debugger) -> str:
-    moment, outlook = debugger.moment, debugger.known_outlook
+    moment, analysis = debugger.moment, debugger.known_analysis
     if moment.op is None:
         return "finished"
     graph, iteration = moment.iterations[-1]
@@ -20,25 +20,26 @@ def position_text(debugger: Debugger) -> str:
     if moment.returning:
         return f"at the end of {frame}"
     where = f"before #{moment.op.index} {moment.op.type}"
-    if outlook and (inside := debugger.region()) and (raster := outlook.plan.commands[inside[0]].raster):
+    if analysis and (inside := debugger.region()) and (raster := analysis.plan.commands[inside[0]].raster):
         where += f", region {inside[1]} of {len(raster.regions)} copied"
     return f"{where} in {frame}" if frame else where
 
 
-def stop_report(debugger: Debugger, stop: Stop) -> Report:
+def stop_report(debugger: Debugger, stop: Stop, *, in_words: bool) -> Report:
+    """With `in_words`, it also gives the last results and the position, which a screen shows by itself."""
     model, op = debugger.model, debugger.op
     blocks: list[Block] = []
     if stop.message:
         blocks.append(Line(stop.message, "warning" if stop.reason == "failed" else ""))
     if stop.reason == "failed":
-        blocks.append(_way_on(debugger))
+        blocks.append(_how_to_continue(debugger))
     if stop.reason == "finished":
         blocks.append("The run is over.")
         shown = (debugger.job.only or model.outputs)[:MAX_OUTPUTS_SHOWN]
     else:
-        ran = debugger.selected.op
+        ran = debugger.focus.op
         shown = model.ops[ran].writes[:MAX_OUTPUTS_SHOWN] if ran is not None and model.ops[ran] is not op else ()
-    if debugger.narrates:
+    if in_words:
         blocks += [value_line(titled(debugger, index), value) for index in shown if (value := debugger.value(index))]
         name = f" {op.name!r}" if op and op.name and position_text(debugger).endswith(op.type) else ""
         blocks += [f"Now {position_text(debugger)}{name}."] if op else []
@@ -83,7 +84,7 @@ def frames_report(debugger: Debugger) -> Report:
     return Report(blocks, {"frames": data})
 
 
-def _way_on(debugger: Debugger) -> str:
+def _how_to_continue(debugger: Debugger) -> str:
     failure = debugger.failure
     if failure and isinstance(failure.__cause__, ShapeError):
         return "`backtrace` shows what fixed the size, and `info locked` lists all such ops."

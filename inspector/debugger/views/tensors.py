@@ -7,29 +7,29 @@ from inspector.analysis.summary import plain_usage
 from inspector.debugger.core import Debugger
 from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.report import Report, Row, Table
+from runtime.display.rows import Life, TensorFacts
 from runtime.model import Usage
 from runtime.plan.plan import PlannedTensor
 from runtime.text import show_bytes
 from runtime.value import Opaque, TensorList, Value, show_shape
-from widgets.rows import Life, TensorFacts
 
 
 def tensor_facts(debugger: Debugger, index: int) -> TensorFacts:
-    model, outlook = debugger.model, debugger.known_outlook
-    value = debugger.history.peek(index, debugger.time) or (outlook.shapes.get(index) if outlook else None)
-    planned = outlook.plan.tensors.get(index) if outlook else None
+    model, analysis = debugger.model, debugger.known_analysis
+    value = debugger.history.peek(index, debugger.time) or (analysis.shapes.get(index) if analysis else None)
+    planned = analysis.plan.tensors.get(index) if analysis else None
     usage = planned.usage if planned else plain_usage(model, index)
     life: Life = "live" if debugger.is_current(index) else "pending"
     refs = ""
     if usage in (Usage.CONSTANT, Usage.TRAINABLE) and not (planned and planned.mutable):
         life = "constant"
         refs = "" if index in model.readers or index in model.outputs else "unused"
-    elif outlook and planned:
-        life, refs = _count(debugger, outlook, planned, life)
+    elif analysis and planned:
+        life, refs = _count(debugger, analysis, planned, life)
     return TensorFacts(
         index,
         model.labels[index],
-        shape_text(value) if outlook or value else "",
+        shape_text(value) if analysis or value else "",
         "" if value is None or isinstance(value, Opaque) else value.dtype.name,
         (value.layout or "") if value else "",
         usage,
@@ -37,7 +37,7 @@ def tensor_facts(debugger: Debugger, index: int) -> TensorFacts:
         life,
         value.nbytes if value and not isinstance(value, Opaque) else 0,
         index in debugger.history.stepper.edits,
-        debugger.comparison.errors.get(index) if debugger.comparison and not debugger.edits else None,
+        comparison.errors.get(index) if (comparison := debugger.valid_comparison) else None,
     )
 
 
@@ -47,24 +47,24 @@ def shape_text(value: Value | None) -> str:
     return show_shape(value.shape if value else None)
 
 
-def _count(debugger: Debugger, outlook: StaticAnalysis, planned: PlannedTensor, life: Life) -> tuple[Life, str]:
+def _count(debugger: Debugger, analysis: StaticAnalysis, planned: PlannedTensor, life: Life) -> tuple[Life, str]:
     index, model = planned.index, debugger.model
     if not planned.materialised:
         return "virtual" if life == "live" else life, "virtual"
     if planned.mutable:  # the engine counts these down before the run begins
         spent = life == "live" and planned.const_uses and not planned.use_count
         return ("released", "released") if spent else (life, "const")
-    about = "" if outlook.plan.approximate.isdisjoint(model.readers.get(index, ())) else "~"
-    done, released = outlook.commands_done(debugger.moment, debugger.regions_done), outlook.counts.released_at(index)
+    about = "" if analysis.plan.approximate.isdisjoint(model.readers.get(index, ())) else "~"
+    done, released = analysis.commands_done(debugger.moment, debugger.regions_done), analysis.counts.released_at(index)
     if life == "pending":
         return life, f"{about}{planned.use_count}"
     if released is not None and released < done:
         return "released", "released"
-    return life, f"{about}{outlook.counts.remaining(index, done)}/{planned.use_count}"
+    return life, f"{about}{analysis.counts.remaining(index, done)}/{planned.use_count}"
 
 
 def tensors_report(debugger: Debugger, tensors: Sequence[int]) -> Report:
-    debugger.ensure_outlook()
+    debugger.ensure_analysis()
     facts = [tensor_facts(debugger, index) for index in tensors]
     rows = [
         Row(

@@ -9,27 +9,27 @@ import numpy as np
 
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression
-from inspector.debugger.iterations import turn_name, turn_written
+from inspector.debugger.iterations import iteration_name, iteration_written
 from inspector.debugger.views.tensors import shape_text
 from inspector.report import Block, Report, Row, Table
+from runtime.display.memory_map import MemoryMap
+from runtime.display.snapshot import Snapshot, bars, has_statistics
 from runtime.layout import padded_size
 from runtime.stats import stats
 from runtime.text import Line, show_number
 from runtime.value import Array, Layout, Opaque, Value, is_float, show_shape
-from widgets.memory_map import MemoryMap
-from widgets.sample import Sample, bars, has_statistics
 
 MAX_PRINTED = 1000  # elements; beyond that, only the edges
 MAX_IN_JSON = 1 << 20
 
 
 def titled(debugger: Debugger, tensor: int) -> str:
-    """A tensor's name, with the turn of a loop that its value is from, unless that is the one under way."""
+    """A tensor's name, with the iteration of a loop that its value is from, unless that is the one under way."""
     history, name = debugger.history, debugger.model.labels[tensor]
-    turn = turn_written(history, debugger.time, tensor)
-    if turn is None or turn == debugger.moment.iterations[: len(turn)]:
+    iteration = iteration_written(history, debugger.time, tensor)
+    if iteration is None or iteration == debugger.moment.iterations[: len(iteration)]:
         return name
-    return f"{name} (from {turn_name(debugger.model, turn)})"
+    return f"{name} (from {iteration_name(debugger.model, iteration)})"
 
 
 def evaluated(debugger: Debugger, expression: Expression) -> Report:
@@ -70,13 +70,15 @@ def value_line(name: str, value: Value) -> str:
 def value_report(name: str, value: Value) -> Report:
     if not has_statistics(value.dtype):
         return Report([value_line(name, value)])
-    sample = Sample.of(name, value)
-    blocks: list[Block] = [sample.title, sample.summary, *sample.details]
-    if sample.counts.any():
-        ends = f"{show_number(sample.stats.min):<30}{show_number(sample.stats.max):>30}"
-        blocks += [*(Line(row.rstrip(), "row") for row in (*bars(sample.counts, 60, 4), ends))]
+    snapshot = Snapshot.of(name, value)
+    blocks: list[Block] = [snapshot.title, snapshot.summary, *snapshot.details]
+    if snapshot.counts.any():
+        ends = f"{show_number(snapshot.stats.min):<30}{show_number(snapshot.stats.max):>30}"
+        blocks += [*(Line(row.rstrip(), "row") for row in (*bars(snapshot.counts, 60, 4), ends))]
     data = {"name": name, "shape": value.shape, "dtype": value.dtype.name, "layout": value.layout}
-    return Report(blocks, data | asdict(sample.stats) | {"histogram": sample.counts, "saturated": sample.saturated})
+    return Report(
+        blocks, data | asdict(snapshot.stats) | {"histogram": snapshot.counts, "saturated": snapshot.saturated}
+    )
 
 
 def printed(text: str, array: Array, real: Array | None = None) -> Report:
@@ -94,7 +96,7 @@ def printed(text: str, array: Array, real: Array | None = None) -> Report:
 
 
 def _summary(array: Array) -> str:
-    return Sample.summary_of(stats(array)) if has_statistics(array.dtype) else ""
+    return Snapshot.summary_of(stats(array)) if has_statistics(array.dtype) else ""
 
 
 def _array_lines(array: Array) -> list[str]:

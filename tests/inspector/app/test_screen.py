@@ -1,67 +1,19 @@
-import asyncio
-from contextlib import asynccontextmanager
-from functools import wraps
-
 import numpy as np
 import pytest
 from textual import events
 
+from inspector.app.panes.op import OpPane
 from inspector.app.picker import PickerApp
-from inspector.app.screen import DebuggerApp
 from inspector.compare.diff import compare
 from inspector.debugger.core import Debugger
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from samples import FOLDER
+from tests.inspector.app.user import on_screen, using
 from tests.models import X, array, debugger_for, looping, making_nan
 from tests.oracles.onnx import make_model, node, save
 
 SHAPES = FOLDER / "shapes.mnn"
-
-
-def on_screen(test):
-    return wraps(test)(lambda *args, **named: asyncio.run(test(*args, **named)))
-
-
-class User:
-    def __init__(self, pilot):
-        self.pilot, self.app = pilot, pilot.app
-
-    async def press(self, *keys):
-        for key in keys:
-            await self.pilot.press(key)
-            await self.settle()
-        assert "has a bug" not in self.screen
-        return self.screen
-
-    async def type(self, opener, text):
-        await self.pilot.press(opener)
-        self.app.prompt.value = text
-        return await self.press("enter")
-
-    async def settle(self):
-        await self.pilot.pause(0)
-        while getattr(self.app, "busy", False):
-            await self.pilot.pause(0.002)
-        await self.pilot.pause(0)
-
-    @property
-    def screen(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
-
-    def row(self, name):
-        """The graph's row for a tensor, as words."""
-        lines = (self.app.graph.render_line(y).text for y in range(self.app.graph.size.height))
-        return next(words for line in lines if name in (words := line.replace("‹", " ").replace("›", " ").split()))
-
-
-@asynccontextmanager
-async def using(debugger, size=(180, 50), commands=()):
-    async with DebuggerApp(debugger, commands).run_test(size=size) as pilot:
-        user = User(pilot)
-        await pilot.pause()
-        await user.settle()
-        yield user
 
 
 @on_screen
@@ -114,12 +66,12 @@ async def test_a_row_of_info_moves_leads_to_its_raster():
 @on_screen
 async def test_the_mouse_selects_rows_tabs_and_boxes():
     async with using(debugger_for(SHAPES)) as user:
-        await user.pilot.click(user.app.graph, offset=(20, 3))
+        await user.pilot.click(user.app.listing, offset=(20, 3))
         await user.settle()
         assert "kernel 3×3" in user.screen
-        await user.pilot.click(user.app.panes.op, offset=(user.app.panes.op.size.width // 2, 1))
+        await user.pilot.click(user.app.panes[OpPane], offset=(user.app.panes[OpPane].size.width // 2, 1))
         await user.settle()
-        assert user.app.debugger.selected.op == 1
+        assert user.app.listing.selected.op == 1
         await user.pilot.click(user.app.panes.tabs, offset=(38, 0))
         await user.settle()
         assert "Held at the peak" in user.screen

@@ -1,12 +1,18 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from inspector.debugger.commands import COMMANDS
 from inspector.debugger.completion import Completer
+from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression, quoted
 from inspector.debugger.functions import FUNCTIONS
+from inspector.inputs.feed import InputOptions
+from inspector.job import Job
 from runtime.errors import OpscopeError
 from runtime.value import Value
+from samples import FOLDER
+from tests.models import array, say
 from tests.oracles.onnx import make_model, node, noise, opened
 
 NAMES = ["x", "conv.weight", "/net/a:0", "b[batch]", "in", "tick`", "bytes"]
@@ -104,3 +110,10 @@ def test_help_lists_every_function():
 )
 def test_completion(typed, first):
     assert Completer(MODEL)(typed)[0] == first
+
+
+def test_an_image_that_is_set_is_prepared_like_one_given_with_i(tmp_path):
+    Image.new("RGB", (48, 48), (255, 0, 51)).save(path := tmp_path / "cat.png")
+    debugger = Debugger(Job.open(FOLDER / "shapes.mnn", InputOptions((str(path),), mean="0.5", std="0.25")))
+    say(debugger, "set image = 0", f"set image = {path}")
+    assert np.allclose(array(debugger, "image")[0, :, 7, 7], [2, -2, -1.2])

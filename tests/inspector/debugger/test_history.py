@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inspector.debugger.history import History
+from inspector.debugger.history import RunHistory
 from runtime.execute import Stepper
 from runtime.value import Value
 from tests.oracles.onnx import make_model, node, noise, opened
@@ -15,7 +15,7 @@ def mirrored(half, budget):
     ups = [node("Add", f"x{i} one", f"x{i + 1}") for i in range(half)]
     sums = [node("Add", f"x{half - i} x{half + i}", f"x{half + i + 1}") for i in range(half)]
     model = opened(make_model(ups + sums, {"x0": X}, f"x{2 * half}", {"one": np.float32(1)}))
-    history = History(Stepper(model, {model.inputs[0]: Value.of(X)}), budget, lambda: None)
+    history = RunHistory(Stepper(model, {model.inputs[0]: Value.of(X)}), budget, lambda: None)
     history.moment(2 * half)
     return model, history
 

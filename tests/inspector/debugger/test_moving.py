@@ -42,7 +42,7 @@ def test_conditions_look_at_inputs_before_and_at_results_after(tmp_path):
     say(debugger, "break * if min($in) >= 0", "break Tanh if max($out) > 2", "continue")
     assert debugger.op is None  # no op's first input is all positive, and tanh stays below 1
     say(debugger, "delete", "break * if min($out) >= 0", "run")
-    assert (debugger.selected.op, debugger.op.index) == (1, 2)
+    assert (debugger.focus.op, debugger.op.index) == (1, 2)
     say(debugger, "disable", "run")
     assert debugger.op is None
 
@@ -126,7 +126,7 @@ def test_only_runs_just_the_ancestors(tmp_path):
 
 def test_counts_fall_region_by_region_and_then_release():
     debugger = debugger_for(FOLDER / "shapes.mnn")
-    debugger.ensure_outlook()
+    debugger.ensure_analysis()
 
     def refs(name):
         return tensor_facts(debugger, debugger.model.find_tensor(name)).refs

@@ -9,3 +9,4 @@ class Target:
 
     op: int | None = None
     tensor: int | None = None
+    command: int | None = None  # one of the op's rasters, by its place among the plan's commands

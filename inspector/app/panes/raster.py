@@ -1,4 +1,4 @@
-"""One raster, made ready to draw."""
+"""The Raster pane: the regions that the selected op copies."""
 
 import math
 from collections.abc import Sequence
@@ -6,23 +6,47 @@ from collections.abc import Sequence
 import numpy as np
 
 from inspector.analysis.plan import form, raster_report, route
+from inspector.app.panes.pane import Pane, PaneRequest
 from inspector.debugger.core import Debugger
 from inspector.debugger.static_analysis import StaticAnalysis
+from runtime.display.snapshot import has_statistics
 from runtime.plan.plan import PlannedTensor, Raster
 from runtime.plan.region import Region
 from runtime.plan.replay import destinations, replay, sources
 from runtime.text import Line
 from runtime.value import Array
-from widgets.raster_page import SHADES, Coverage, RasterCard
-from widgets.sample import has_statistics
+from widgets.page import Page
+from widgets.raster_page import SHADES, Coverage, RasterCard, raster_page
 
 MAX_DRAWN = 1 << 23  # elements
 MAX_DRAWN_REGIONS = 10_000
 MAX_DRAWN_SOURCES = 3
+MAX_RASTERS = 6
+NO_RASTER = "This op moves no data. } goes to the next raster, and `info moves` ranks them all."
 
 
-def raster_card(debugger: Debugger, outlook: StaticAnalysis, position: int) -> RasterCard:
-    plan = outlook.plan
+class RasterPane(Page, Pane[list[RasterCard]]):
+    NAME = "raster"
+
+    def gather(self, request: PaneRequest) -> list[RasterCard]:
+        """The op's rasters, from the one that was chosen in a report or that is being stepped through."""
+        debugger, analysis, op = request.debugger, request.debugger.known_analysis, request.selected.op
+        if analysis is None or op is None:
+            return []
+        places = analysis.rasters_near(op)
+        inside = debugger.region() if debugger.op and debugger.op.index == op else None
+        first = request.selected.command if request.selected.command in places else inside and inside[0]
+        return [raster_card(debugger, analysis, at) for at in [at for at in places if at >= (first or 0)][:MAX_RASTERS]]
+
+    def present(self, cards: list[RasterCard]) -> None:
+        if cards:
+            self.show(lambda *room: raster_page(cards, *room))
+        else:
+            self.show_report([Line(NO_RASTER, "note")])
+
+
+def raster_card(debugger: Debugger, analysis: StaticAnalysis, position: int) -> RasterCard:
+    plan = analysis.plan
     command = plan.commands[position]
     assert command.raster is not None
     regions, output = command.raster.regions, plan.tensors[command.outputs[0]]

@@ -10,7 +10,7 @@ MAX_READERS = 6  # a tensor with more, such as an attention mask, is named at ea
 
 
 @dataclass(frozen=True, slots=True)
-class Stop:
+class LaneNode:
     """One row's part in the drawing."""
 
     reads: tuple[int, ...] = ()  # no tensor twice
@@ -25,28 +25,28 @@ class Lanes:
     unlaned: tuple[int, ...] = ()  # what the row reads that has no lane
 
 
-def draw_lanes(stops: Sequence[Stop]) -> Iterator[Lanes]:
-    left = Counter(tensor for stop in stops for tensor in stop.reads)
+def draw_lanes(nodes: Sequence[LaneNode]) -> Iterator[Lanes]:
+    left = Counter(tensor for node in nodes for tensor in node.reads)
     lanes: list[int | None] = [None] * MAX_LANES
     colours = [0] * MAX_LANES
     last_used = [0] * MAX_LANES
     fresh_colours = count()
     drawings: dict[tuple[object, ...], Lanes] = {}  # a large model repeats the same few
-    for row, stop in enumerate(stops):
-        sources = tuple(lanes.index(tensor) for tensor in stop.reads if tensor in lanes)
-        unlaned = tuple(tensor for tensor in stop.reads if tensor not in lanes)
-        left.subtract(stop.reads)
+    for row, node in enumerate(nodes):
+        sources = tuple(lanes.index(tensor) for tensor in node.reads if tensor in lanes)
+        unlaned = tuple(tensor for tensor in node.reads if tensor not in lanes)
+        left.subtract(node.reads)
         for lane in sources:
             lanes[lane], last_used[lane] = (lanes[lane] if left[lanes[lane] or 0] else None), row
         home = None
-        if stop.mark:
+        if node.mark:
             home = min((lane for lane in sources if lanes[lane] is None), default=None)
             if home is None:
                 home = _free_lane(lanes, last_used, sources)
                 colours[home] = next(fresh_colours) % 6
-            wanted = stop.writes is not None and 0 < left[stop.writes] <= MAX_READERS
-            lanes[home], last_used[home] = (stop.writes if wanted else None), row
-        key = (tuple(each is not None for each in lanes), tuple(colours), sources, home, stop.mark)
+            wanted = node.writes is not None and 0 < left[node.writes] <= MAX_READERS
+            lanes[home], last_used[home] = (node.writes if wanted else None), row
+        key = (tuple(each is not None for each in lanes), tuple(colours), sources, home, node.mark)
         drawing = drawings.get(key) or drawings.setdefault(key, _drawn(*key))
         yield Lanes(drawing.glyphs, drawing.colours, unlaned) if unlaned else drawing
 

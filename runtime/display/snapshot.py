@@ -14,7 +14,7 @@ BINS = 240  # divides evenly into most widths
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Sample:
+class Snapshot:
     name: str
     value: Value
     real: Array  # quantised integers as the numbers that they stand for
@@ -26,23 +26,23 @@ class Sample:
     error: Array | None = None
 
     @staticmethod
-    def of(name: str, value: Value, reference: Array | None = None) -> Sample:
+    def of(name: str, value: Value, reference: Array | None = None) -> Snapshot:
         value = replace(value, data=value.array)  # decoded now, not while drawing
         real = value.real
         found = stats(real)
-        sample = Sample(name, value, real, found, histogram(real, found.min, found.max, BINS))
+        snapshot = Snapshot(name, value, real, found, histogram(real, found.min, found.max, BINS))
         if value.quant and value.size:
             steps = value.quant.steps(value.array)
             # After a ReLU the lowest step is an exact zero, and nothing is lost there.
             at_ends = np.count_nonzero(((steps <= value.quant.low) | (steps >= value.quant.high)) & (real != 0))
-            sample = replace(sample, saturated=float(at_ends / value.size))
+            snapshot = replace(snapshot, saturated=float(at_ends / value.size))
         if found.nans or found.infs:
-            sample = replace(sample, first_bad=_place(np.argmin(np.isfinite(real)), real))
+            snapshot = replace(snapshot, first_bad=_place(np.argmin(np.isfinite(real)), real))
         if reference is not None and reference.shape == real.shape:
             with np.errstate(all="ignore"):
                 error = np.where(real == reference, 0, np.abs(np.subtract(real, reference, dtype=np.float64)))
-            sample = replace(sample, reference=reference, error=error)
-        return sample
+            snapshot = replace(snapshot, reference=reference, error=error)
+        return snapshot
 
     @property
     def sources(self) -> dict[str, Array]:

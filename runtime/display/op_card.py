@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from widgets.rows import TensorFacts
-from widgets.target import Target
+from runtime.display.rows import TensorFacts
+from runtime.display.target import Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +14,7 @@ class Neighbour:
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class Operand:
     role: str  # in, out, or a weight's role
     facts: TensorFacts
     summary: str = ""  # statistics, once it has a value
@@ -30,5 +30,5 @@ class OpCard:
     attributes: tuple[tuple[str, str], ...]
     producers: tuple[Neighbour, ...]
     consumers: tuple[Neighbour, ...]
-    slots: tuple[Slot, ...]
+    slots: tuple[Operand, ...]
     problem: str = ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from widgets.lanes import Lanes
+from runtime.display.lanes import Lanes
 
 Life = Literal["pending", "live", "released", "virtual", "constant"]
 Role = Literal["", "input", "output"]

@@ -1,0 +1,1 @@
+"""Plain data that both the text reports and the widgets show. It needs no terminal library."""
