@@ -1,11 +1,14 @@
 """Simulated half precision: what each op reads and writes is rounded, while the arithmetic between stays float32."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from runtime.model import Op
 from runtime.value import Array, DType, Value
+from runtime.weight import Weight
 
 NAMES = ("fp16", "bf16")
 
@@ -14,6 +17,11 @@ NAMES = ("fp16", "bf16")
 class Precision:
     name: str
     kept: frozenset[int] = frozenset()  # ops that stay in float32
+    rounded_weights: dict[Weight, Weight] | None = field(default=None, compare=False, repr=False)
+
+    def for_many_runs(self) -> Precision:
+        """The same precision, holding on to each weight that it has rounded. That costs a copy of the weights."""
+        return self if self.rounded_weights is not None else replace(self, rounded_weights={})
 
     @property
     def dtype(self) -> DType:
@@ -28,6 +36,11 @@ class Precision:
         return 65504.0 if self.name == "fp16" else 3.3895313892515355e38
 
     @property
+    def epsilon(self) -> float:
+        """The gap between 1 and the next number."""
+        return 2 / self.exact_integers
+
+    @property
     def exact_integers(self) -> int:
         """Every integer up to this one can be held."""
         return 2048 if self.name == "fp16" else 256
@@ -36,9 +49,13 @@ class Precision:
         """A quantised tensor stays as it is, since a device holds it as integers."""
         if op.index in self.kept or value.dtype != np.float32 or value.data is None or value.quant:
             return value
+        if self.rounded_weights is not None and isinstance(value.data, Weight):
+            if value.data not in self.rounded_weights:
+                self.rounded_weights[value.data] = Weight.of(self.round(value.array))
+            return replace(value, data=self.rounded_weights[value.data])
         return Value.of(value.prepared(self.name, self.round)).with_layout(value.layout)
 
     def round(self, array: Array) -> Array:
-        """To the nearest half, ties to even; what is too large becomes Inf."""
+        """Round to the nearest half-precision number, with ties to even. A value that is too large becomes Inf."""
         with np.errstate(over="ignore", invalid="ignore"):
             return array.astype(self.dtype).astype(np.float32)

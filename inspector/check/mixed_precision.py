@@ -1,148 +1,224 @@
-"""A small set of ops that restores a half-precision model's outputs when they stay in float32."""
+"""A short list of modules or ops that restores a half-precision model's outputs when they stay in float32.
+
+The search tries whole families of modules first, such as every `layers.*.input_layernorm`. It goes on to single
+modules and then to ops only while the answer stays short, so the number of runs hardly depends on the model's depth.
+"""
 
 import math
 import shlex
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from inspector.check.nonfinite import NonFiniteDetector
+from inspector.check.one_input import checked_run, stepper_in
+from inspector.check.op_runs import op_runs
+from inspector.check.outputs import worst_output
 from inspector.job import Job
-from inspector.report import Block, Report, Row, Table
+from inspector.report import Block, Report
 from runtime.errors import RunError
-from runtime.execute import Stepper
-from runtime.metrics import is_numeric, measure, numbers
+from runtime.graph.selection import summarise_ops
+from runtime.metrics import FLOOR, MASK, is_numeric, numbers
+from runtime.model import Model
+from runtime.patterns import repeat_key
 from runtime.precision import Precision
-from runtime.replay import replay
+from runtime.record import Tick
 from runtime.text import Line, plural, show_number
 from runtime.value import Value
 
-GOOD_ENOUGH = {"fp16": 0.01, "bf16": 0.05}  # MNN's own tests pass at 0.01; bf16 has three bits fewer
-MOST_RUNS = 120
+Group: TypeAlias = tuple[int, ...]  # ops that are kept or rounded together
+Progress: TypeAlias = Callable[[str], None]
+
+TARGET_ERROR = {"fp16": 0.01, "bf16": 0.05}  # MNN's own tests pass at 0.01, and bf16 has three bits fewer
+MAX_RUNS = 120
+MAX_PARTS = 12  # a list is split into its modules or ops only if this many of them are enough
+MAX_NAMED = 6
 
 
 @dataclass(frozen=True, slots=True)
-class Rescue:
+class KeepList:
     precision: Precision  # as the user gave it
-    ops: tuple[int, ...]  # to keep besides
-    before: float  # the outputs' error
+    ops: tuple[int, ...]  # to keep in addition to the user's
+    before: float  # the outputs' error without them
     after: float
-    symptom: str  # the error before, in words
-    minimal: bool  # False if the search ran out of runs
+    symptom: str  # what happens without them, in words
+    runs: int
 
     @property
     def needed(self) -> bool:
-        return self.before > GOOD_ENOUGH[self.precision.name]
+        return bool(self.ops)
+
+    def patterns(self, model: Model) -> list[str]:
+        return summarise_ops(model, {*self.precision.kept, *self.ops})
+
+    def data(self, model: Model) -> dict[str, Any]:
+        name, errors = self.precision.name, {"output_error": self.before, "error_when_kept": self.after}
+        return {"name": name, "simulated": True, "keep": self.patterns(model), "runs": self.runs, **errors}
 
 
-def error_between(got: Value | None, want: Value) -> float:
-    if got is None or got.shape != want.shape:
-        return math.inf
-    return measure(numbers(got), numbers(want)).unmasked if is_numeric(want) else 0.0
+class KeepSearch:
+    """The search on one input."""
 
-
-class _Search:
-    def __init__(self, job: Job, precision: Precision, tick: Callable[[], None]) -> None:
-        self.job, self.precision, self.tick = job, precision, tick
-        self.runs, self.symptom = 0, ""  # of the latest run
-        stepper = self._stepper(None)
-        self.exact, writes = dict(stepper.inputs), Counter[int]()
+    def __init__(self, job: Job, precision: Precision, tick: Tick, progress: Progress | None = None) -> None:
+        self.precision, self._given = precision.for_many_runs(), precision
+        self._job, self._tick, self._progress = job, tick, progress
+        self._errors: dict[frozenset[int], float] = {}
+        stepper = stepper_in(job, None)
+        self._exact, self._writes = dict(stepper.inputs), Counter[int]()
         for step in stepper.steps():
-            self.exact.update(step.written)
-            writes.update(step.written.keys())
+            self._exact.update(step.written)
+            self._writes.update(step.written.keys())
             tick()
-        self.once = {index for index, count in writes.items() if count == 1}
-        self.outputs = [index for index in job.only or job.model.outputs if index in self.exact]
+        self.outputs = {index: self._exact[index] for index in job.only or job.model.outputs if index in self._exact}
 
-    def _stepper(self, precision: Precision | None) -> Stepper:
-        return Stepper(self.job.model, self.job.feed.values, needed=self.job.needed, precision=precision)
+    def _keeping(self, ops: Iterable[int]) -> Precision:
+        return replace(self.precision, kept=self.precision.kept.union(ops))
 
-    def error(self, kept: Sequence[int]) -> float:
-        self.runs += 1
-        stepper = self._stepper(replace(self.precision, kept=self.precision.kept.union(kept)))
-        values, wanted = dict(stepper.inputs), set(self.outputs)
-        try:
-            for step in stepper.steps():
-                values.update((index, value) for index, value in step.written.items() if index in wanted)
-                self.tick()
-        except RunError:
-            self.symptom = "the model cannot run to its end"
-            return math.inf
-        error = max((error_between(values.get(index), self.exact[index]) for index in self.outputs), default=0.0)
-        if any(index not in values or values[index].shape != self.exact[index].shape for index in self.outputs):
-            self.symptom = "an output has another shape"
+    @np.errstate(all="ignore")
+    def search(self) -> KeepList:
+        run = checked_run(self._job, self.precision, self._tick)
+        got = run.outputs(self._job)
+        before, worst = worst_output(got, self.outputs, self.precision)
+        if run.failure:
+            symptom = "the model cannot run to its end"
+        elif worst is not None and (worst not in got or got[worst].shape != self.outputs[worst].shape):
+            symptom = "an output has another shape"
         else:
-            self.symptom = "the outputs " + (
-                "hold NaN or Inf" if math.isinf(error) else f"are off by {show_number(error, 2)}"
+            symptom = "the outputs " + (
+                "hold NaN or Inf" if math.isinf(before) else f"are off by {show_number(before, 2)}"
             )
-        return error
+        self._errors[frozenset()] = math.inf if run.first or run.failure else before
+        ops = () if self._restores([]) else tuple(sorted(chain(*self._short_list())))
+        return KeepList(self._given, ops, before, self.error(ops), symptom, len(self._errors))
 
-    def restores(self, kept: Sequence[int]) -> bool:
-        return self.error(kept) <= GOOD_ENOUGH[self.precision.name]
+    @np.errstate(all="ignore")
+    def error(self, kept: Iterable[int]) -> float:
+        """The outputs' error when these ops stay in float32. It is infinite as soon as `check` would find a fault."""
+        if (key := frozenset(kept)) not in self._errors:
+            if self._progress:
+                self._progress(f"Searching: run {len(self._errors) + 1} keeps {plural(len(key), 'op')} in float32")
+            self._errors[key] = self._tried(self._keeping(key))
+        return self._errors[key]
 
-    def ranked(self) -> list[int]:
-        """The ops, by the error that each makes in half precision from exact operands."""
-        own: Mapping[int, Value] = replay(
-            self._stepper(self.precision), lambda index, _: self.exact[index] if index in self.once else None, self.tick
-        )
-        damage = {
-            op.index: max(
-                (error_between(own.get(each), self.exact[each]) for each in op.writes if each in self.exact), default=0
-            )
-            for op in self.job.model.ops
-            if not op.declares and op.index not in self.precision.kept
-        }
-        return sorted(damage, key=lambda index: -damage[index])
+    def _tried(self, precision: Precision) -> float:
+        stepper, detector = stepper_in(self._job, precision), NonFiniteDetector(self._job.model, precision)
+        detector.in_inputs(stepper.inputs)
+        got = dict(stepper.inputs)
+        try:
+            for run in op_runs(stepper, self._tick):
+                if detector.in_results(run):
+                    return math.inf
+                got.update((index, value) for index, value in run.results.items() if index in self.outputs)
+        except RunError:
+            return math.inf
+        return worst_output(got, self.outputs, self.precision)[0]
 
-    def fewest(self, kept: list[int], candidates: list[int]) -> list[int]:
+    def _restores(self, groups: Sequence[Group]) -> bool:
+        return self.error(chain(*groups)) <= TARGET_ERROR[self.precision.name]
+
+    @cached_property
+    def own_errors(self) -> Mapping[int, float]:
+        """For each op that is not kept yet, the error that it makes in half precision from exact operands."""
+        exact, errors = self._exact, dict[int, float]()
+        stepper = stepper_in(self._job, self.precision)
+        stepper = stepper.substituting(lambda index, _: exact[index] if self._writes[index] == 1 else None)
+        try:
+            with np.errstate(all="ignore"):
+                for step in stepper.steps():
+                    self._tick()
+                    own = (_own_error(value, exact[index]) for index, value in step.written.items() if index in exact)
+                    errors[step.op.index] = max(own, default=0.0)
+        except RunError as failure:
+            errors[failure.op] = math.inf
+        ops = (op for op in self._job.model.ops if not op.declares and op.index not in self.precision.kept)
+        return {op.index: errors.get(op.index, 0.0) for op in ops}
+
+    def families(self) -> list[Group]:
+        """The ops by their module without its layer numbers, the likeliest causes first."""
+        ops = self._job.model.ops
+        return self._grouped(self.own_errors, lambda index: repeat_key(ops[index].scope) or index)
+
+    def _grouped(self, ops: Iterable[int], key: Callable[[int], Hashable]) -> list[Group]:
+        groups: dict[Hashable, list[int]] = {}
+        for index in sorted(ops, key=lambda index: -self.own_errors[index]):
+            groups.setdefault(key(index), []).append(index)
+        return list(map(tuple, groups.values()))
+
+    def _short_list(self) -> list[Group]:
+        families, ops = self.families(), self._job.model.ops
+        count = min(max(sum(math.isinf(self.own_errors[each[0]]) for each in families), 1), MAX_PARTS)
+        while count < len(families) and not self._restores(families[:count]):
+            count *= 2
+        kept = self._fewest([], families[:count])
+        keys: tuple[Callable[[int], Hashable], ...] = (lambda index: ops[index].scope or index, lambda index: index)
+        for key in keys:
+            parts = self._grouped(chain(*kept), key)
+            if len(parts) > len(kept):
+                must_stay = sum(math.isinf(self.own_errors[each[0]]) for each in parts)
+                if must_stay > MAX_PARTS or not self._restores(parts[:MAX_PARTS]):
+                    break
+                kept = self._fewest([], parts[:MAX_PARTS])
+        return kept
+
+    def _fewest(self, kept: list[Group], candidates: list[Group]) -> list[Group]:
         """QuickXplain: the candidates that are needed besides `kept`, given that all of them together suffice."""
-        if len(candidates) <= 1 or self.runs >= MOST_RUNS:
+        if len(candidates) <= 1 or len(self._errors) >= MAX_RUNS:
             return candidates
         likelier, rest = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
-        if self.restores(kept + likelier):
-            return self.fewest(kept, likelier)
-        rest = self.fewest(kept + likelier, rest)
-        return rest if self.restores(kept + rest) else rest + self.fewest(kept + rest, likelier)
+        if self._restores(kept + likelier):
+            return self._fewest(kept, likelier)
+        rest = self._fewest(kept + likelier, rest)
+        return rest if self._restores(kept + rest) else rest + self._fewest(kept + rest, likelier)
 
 
-def rescue(job: Job, tick: Callable[[], None] = lambda: None) -> Rescue:
-    precision = job.precision or Precision("fp16")
-    with np.errstate(all="ignore"):
-        search = _Search(job, precision, tick)
-        before, symptom = search.error([]), search.symptom
-        if before <= GOOD_ENOUGH[precision.name]:
-            return Rescue(precision, (), before, before, symptom, True)
-        ranked, count = search.ranked(), 1
-        while count < len(ranked) and not search.restores(ranked[:count]):
-            count *= 2
-        ops = search.fewest([], ranked[:count])
-        return Rescue(precision, tuple(sorted(ops)), before, search.error(ops), symptom, search.runs <= MOST_RUNS)
+def _own_error(got: Value, want: Value) -> float:
+    """A cheap measure, since it is taken of every tensor. It leaves out masks."""
+    if got.shape != want.shape:
+        return math.inf
+    if not is_numeric(want) or not want.size:
+        return 0.0
+    half, exact = numbers(got), numbers(want)
+    shown = (half > MASK) | (exact > 100 * MASK)
+    error = np.abs(half - exact).max(initial=0, where=shown) / np.abs(exact).max(initial=FLOOR, where=shown)
+    return float(error) if np.isfinite(error) else math.inf
 
 
-def rescue_report(job: Job, tick: Callable[[], None] = lambda: None) -> Report:
-    """For the job's precision, or fp16 if it has none."""
-    return described(job, rescue(job, tick))
+def find_keep_list(job: Job, tick: Tick = lambda: None, progress: Progress | None = None) -> KeepList:
+    """For the job's present input and its precision, or fp16 if it has none."""
+    return KeepSearch(job, job.precision or Precision("fp16"), tick, progress).search()
 
 
-def described(job: Job, found: Rescue) -> Report:
-    model, name = job.model, found.precision.name
-    ops = [model.ops[index] for index in found.ops]
-    uses = Counter(op.name for op in model.ops)
-    every = (model.ops[index] for index in sorted({*found.precision.kept, *found.ops}))
-    keep = [op.name if op.name and uses[op.name] == 1 else f"#{op.index}" for op in every]
+def keep_options(patterns: Collection[str]) -> str:
+    return " ".join(f"--keep {shlex.quote(each)}" for each in patterns)
+
+
+def keep_report(model: Model, found: KeepList) -> Report:
+    name, data = found.precision.name, found.data(model)
     blocks: list[Block] = [Line(f"In simulated {name}, {found.symptom}.", "heading")]
     if found.needed:
+        added = summarise_ops(model, found.ops)
+        listed = ", ".join(added[:MAX_NAMED]) + f" and {len(added) - MAX_NAMED:,} more" * (len(added) > MAX_NAMED)
+        count = plural(len(found.ops), "op")
         blocks += [
-            f"Keeping {plural(len(ops), 'op')} in float32 brings their error to {show_number(found.after, 2)}:",
-            Table([">#", "op", "name"], [Row([str(op.index), op.type, op.name], op.index) for op in ops]),
-            f"--precision {name} " + " ".join(f"--keep {shlex.quote(each)}" for each in keep),
+            Line(
+                f"Keeping {count} in float32 brings their error to {show_number(found.after, 2)}: {listed}.",
+                "",
+                found.ops[0],
+            ),
+            f"--precision {name} {keep_options(data['keep'])}",
         ]
     else:
-        blocks.append(
-            f"That is within {GOOD_ENOUGH[name]:g}, so no {'further ' * bool(keep)}op has to stay in float32."
-        )
-    if not found.minimal:
-        blocks.append(Line(f"The search stopped after {MOST_RUNS} runs, so fewer may do.", "note"))
-    data = {"name": name, "simulated": True, "output_error": found.before, "keep": keep, "error_when_kept": found.after}
+        further = "further " * bool(found.precision.kept)
+        blocks.append(f"That is within {TARGET_ERROR[name]:g}, so no {further}op has to stay in float32.")
+    if found.runs >= MAX_RUNS:
+        blocks.append(Line(f"The search stopped after {MAX_RUNS} runs, so fewer may do.", "note"))
     return Report(blocks, data)
+
+
+def rescue_report(job: Job, tick: Tick = lambda: None) -> Report:
+    return keep_report(job.model, find_keep_list(job, tick))

@@ -1,24 +1,29 @@
-"""The first NaN or Inf, and the operands that caused it.
+"""The first NaN or Inf of a run, and the arithmetic that made it.
 
-An Inf that a constant puts there to mask something, as in attention, is by design. It counts only once it turns into
-NaN, meets weights or reaches an output.
+An Inf that a constant puts there to mask something, as in attention, is there by design. It becomes a fault when it
+turns into NaN, meets weights or reaches an output. A +Inf only masks from a minimum, so it is also a fault when
+anything else makes it disappear.
 """
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from inspector.check.finding import Event, Finding
+from inspector.check.finding import Finding, Problem
+from inspector.check.op_runs import OpRun
+from runtime.metrics import is_numeric
 from runtime.model import Model
 from runtime.precision import Precision
-from runtime.primitives.core import Application
+from runtime.primitives.core import Application, Kind
+from runtime.stats import stats
 from runtime.text import show_number
-from runtime.value import Array, Shape, Value, is_float
+from runtime.value import Array, Shape, Value, is_float, show_shape
 
-_PLACERS = {"select", "cast", "full", "gather", "gather_elements", "gather_nd", "scatter_elements", "scatter_nd"}
-_CARRIERS = _PLACERS | {"add", "sub", "neg", "max", "min", "clip", "softmax", "reduce_max", "reduce_min", "max_pool"}
-_DEEP = 1e30  # no activation gets so far
-_SIGNS = {"add": "+", "sub": "-", "mul": "×", "div": "/", "pow": "^"}
+_PLACING_KINDS = {Kind.CONVERT, Kind.CREATE, Kind.GATHER, Kind.SCATTER}
+# No kind tells these from the other arithmetic and reductions. A mask is still a mask after each of them.
+_MASK_PRESERVING = {"add", "sub", "neg", "max", "min", "clip", "softmax", "reduce_max", "reduce_min", "max_pool"}
+_MASK_MAGNITUDE = 1e30  # no activation gets so far
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "×", "div": "/", "pow": "^"}
 
 
 def has(test: np.ufunc, value: Value) -> bool:
@@ -29,75 +34,109 @@ def is_finite(value: Value) -> bool:
     return not is_float(value.dtype) or value.data is None or bool(np.isfinite(value.array).all())
 
 
-class Watch:
-    """Is shown each op's run in turn."""
+def _has_positive_inf(value: Value) -> bool:
+    return is_float(value.dtype) and value.data is not None and bool((value.array == np.inf).any())
+
+
+def _only_places(application: Application) -> bool:
+    return application.kind in _PLACING_KINDS or application.name == "select"
+
+
+class NonFiniteDetector:
+    """Give it the inputs, and then each op's run in order."""
 
     def __init__(self, model: Model, precision: Precision | None) -> None:
         self.model, self.precision = model, precision
-        self.masked: dict[int, int] = {}  # tensors with an Inf by design, and the tensor that it came from
+        self.masked: dict[int, int] = {}  # for each tensor that holds a mask's Inf, the tensor that brought it in
+        self.used_as_mask: set[int] = set()  # the sources whose Inf a softmax, maximum or selection has consumed
+        self._positive: dict[int, Finding] = {}  # by source: where its +Inf first entered the activations
 
     def in_inputs(self, inputs: Mapping[int, Value]) -> Finding | None:
         """An input with -Inf may be a mask too."""
         for index, value in inputs.items():
-            if has(np.isnan, value) or has(np.isposinf, value):  # type: ignore[arg-type]
-                kind, bad = _bad_elements(value.array)
-                return Finding(kind, index, None, f"{_extent(kind, bad)}: it was given so")
+            if has(np.isnan, value) or _has_positive_inf(value):
+                kind, bad = bad_elements(value.array)
+                return Finding(kind, index, None, f"{extent(kind, bad)}: it was given so")
             if not is_finite(value):
                 self.masked[index] = index
         return None
 
-    def in_results(self, event: Event) -> Finding | None:
-        for index, value in event.results.items():
-            if is_finite(value):
-                continue
-            kind, bad = _bad_elements(value.array)
-            if kind == "inf" and (source := self._mask_behind(event, index)) is not None:
-                self.masked[index] = source
-                if index not in self.model.outputs:
-                    continue
+    def in_results(self, run: OpRun) -> Finding | None:
+        nonfinite = {index: value for index, value in run.results.items() if not is_finite(value)}
+        if not nonfinite:
+            return self._masks_consumed(run)
+        for index, value in nonfinite.items():
+            kind, bad = bad_elements(value.array)
+            if kind is Problem.NAN or (source := self._mask_behind(run, index)) is None:
+                return self._earlier_positive(run) or self._finding(run, index, self._cause(run, kind, bad))
+            self.masked[index] = source
+            if run.varies and _has_positive_inf(value) and source not in self._positive:
+                self._positive[source] = self._finding(run, index, self._cause(run, kind, bad))
+            if index in self.model.outputs:
                 cause = f"the mask from {self.model.labels[source]!r} reaches this output"
-            else:
-                cause = self._cause(event, kind, bad)
-            return Finding(kind, index, event.op, f"{_extent(kind, bad)}: {cause}")
+                return self._positive.get(source) or self._finding(run, index, cause)
         return None
 
     def masks(self) -> Iterator[Finding]:
         for source in dict.fromkeys(self.masked.values()):
-            op = self.model.ops[self.model.producer[source]] if source in self.model.producer else None
-            yield Finding("mask", source, op, "brings in Inf, which is taken for a mask")
+            op = self.model.producer.get(source)
+            yield Finding(Problem.MASK, source, op, "brings in Inf, which is taken for a mask")
 
-    def _as_read(self, event: Event) -> dict[int, Value]:
-        precision = self.precision
-        return {index: precision.rounded(event.op, v) if precision else v for index, v in event.operands.items()}
+    def _finding(self, run: OpRun, index: int, cause: str) -> Finding:
+        kind, bad = bad_elements(run.results[index].array)
+        operands = [_described(self.model.labels[each], value) for each, value in run.operands.items()]
+        return Finding(kind, index, run.op.index, f"{extent(kind, bad)}: {cause}", operands)
 
-    def _mask_behind(self, event: Event, result: int) -> int | None:
-        infinite = [index for index, value in self._as_read(event).items() if not is_finite(value)]
-        inherited = next((self.masked.get(index, index) for index in infinite), None)
-        source = result if inherited is None else inherited
-        if not event.varies or not event.tape:
-            return source
-        if any(index in event.varying and index not in self.masked for index in infinite):
-            return None  # it overflowed on being read
-        if event.work <= _PLACERS and not is_finite(event.tape[-1].result):
-            return source
-        scales = event.work <= {"mul", "div"} and event.varying.intersection(infinite)
-        if infinite and (event.work <= _CARRIERS or scales):
-            return source
-        lowest = min(
-            (float(each.array.min(initial=0)) for each in event.operands.values() if is_float(each.dtype)), default=0
+    def _earlier_positive(self, run: OpRun) -> Finding | None:
+        sources = (
+            self.masked[index]
+            for index, value in run.operands.items()
+            if index in self.masked and _has_positive_inf(value)
         )
-        # A finite mask that a sum pushes over the edge; two large negative activations are an overflow.
-        edge = -min(0.99 * self.precision.largest, _DEEP) if self.precision else -_DEEP
-        sunk = event.work == {"add"} and lowest <= edge and not np.isposinf(event.results[result].array).any()
-        return source if sunk else None
+        return next((self._positive[each] for each in sources if each in self._positive), None)
 
-    def _cause(self, event: Event, kind: str, bad: Array) -> str:
+    def _masks_consumed(self, run: OpRun) -> Finding | None:
+        """For an op whose results are finite. A saturating activation hides an Inf, and does not use it as a mask."""
+        sources = [self.masked[index] for index in run.operands if index in self.masked]
+        if not sources or not run.computations or run.op.subgraphs:
+            return None
+        selects = (
+            run.kinds & {Kind.REDUCE, Kind.CHOOSE}
+            or all(_only_places(each) or not is_float(each.result.dtype) for each in run.computations)
+            or (len(run.varying) > 1 and all(each.name in ("min", "max") for each in run.computations))
+        )
+        if selects or any(each.name == "exp" for each in run.computations):
+            self.used_as_mask.update(sources)
+        return None if selects else self._earlier_positive(run)
+
+    def _mask_behind(self, run: OpRun, result: int) -> int | None:
+        """The tensor that brought in a result's Inf as a mask; None if the Inf is no mask."""
+        infinite = [index for index, value in run.operands_as_read(self.precision).items() if not is_finite(value)]
+        source = self.masked.get(infinite[0], infinite[0]) if infinite else result
+        if not run.varies or not run.tape:
+            return source
+        if any(index in run.varying and index not in self.masked for index in infinite):
+            return None  # The operand overflowed when it was rounded for this op.
+        arithmetic = {each.name for each in run.computations if not _only_places(each)}
+        if not arithmetic and not is_finite(run.tape[-1].result):
+            return source
+        is_scaled = arithmetic <= {"mul", "div"} and run.varying.intersection(infinite)
+        if infinite and (arithmetic <= _MASK_PRESERVING or is_scaled):
+            return source
+        # A sum can push a finite mask out of range. Two large negative activations are an overflow, though.
+        floats = (each.array for each in run.operands.values() if is_float(each.dtype))
+        lowest = min((float(each.min(initial=0)) for each in floats), default=0)
+        edge = -min(0.99 * self.precision.largest, _MASK_MAGNITUDE) if self.precision else -_MASK_MAGNITUDE
+        is_sum_of_masks = arithmetic == {"add"} and lowest <= edge and not _has_positive_inf(run.results[result])
+        return source if is_sum_of_masks else None
+
+    def _cause(self, run: OpRun, kind: Problem, bad: Array) -> str:
         labels, precision = self.model.labels, self.precision
-        test = np.isnan if kind == "nan" else np.isinf
-        culprit = next((each for each in event.tape if has(test, each.result) and each.copies is None), None)
-        causes = [_arithmetic(culprit, test)] if culprit else []
-        for index, value in self._as_read(event).items():
-            stored = event.operands[index]
+        test = np.isnan if kind is Problem.NAN else np.isinf
+        culprit = next((each for each in run.computations if has(test, each.result)), None)
+        causes = [_arithmetic(culprit, test)] if culprit and not _only_places(culprit) else []
+        for index, value in run.operands_as_read(precision).items():
+            stored = run.operands[index]
             if has(np.isnan, value):
                 causes.append(f"{labels[index]!r} holds NaN")
             elif precision and is_finite(stored) and not is_finite(value):
@@ -106,26 +145,34 @@ class Watch:
                 causes.append(f"the Inf comes from {labels[self.masked.get(index, index)]!r}")
             elif precision and value.size == 1 and is_float(value.dtype) and stored.array.any() != value.array.any():
                 causes.append(f"{labels[index]!r} is {_peak(stored)}, which is 0 in {precision.name}")
-        exact = next((each.result for each in reversed(event.tape) if each.result.size == bad.size), None)
+        exact = next((each.result for each in reversed(run.tape) if each.result.size == bad.size), None)
         if not causes and precision and exact:
             return f"it reaches {_peak(exact)}, and {precision.name} ends at {precision.largest:g}"
-        return "; ".join(causes) or "the op makes it so"
+        return "; ".join(causes) or (_arithmetic(culprit, test) if culprit else "the op makes it so")
 
 
-def _bad_elements(array: Array) -> tuple[str, Array]:
+def bad_elements(array: Array) -> tuple[Problem, Array]:
+    """Where an array is NaN or, if it is nowhere NaN, where it is Inf."""
     nans = np.isnan(array)
-    return ("nan", nans) if nans.any() else ("inf", np.isinf(array))
+    return (Problem.NAN, nans) if nans.any() else (Problem.INF, np.isinf(array))
 
 
-def _first(bad: Array) -> Shape:
-    return tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
+def first_index(flags: Array) -> Shape:
+    return tuple(map(int, np.unravel_index(flags.argmax(), flags.shape)))
 
 
-def _extent(kind: str, bad: Array) -> str:
-    word = "NaN" if kind == "nan" else "Inf"
+def extent(kind: Problem, bad: Array) -> str:
+    word = "NaN" if kind is Problem.NAN else "Inf"
     if bad.size == 1:
         return f"is {word}"
-    return f"has {word} in {np.count_nonzero(bad):,} of {bad.size:,} elements, first at {list(_first(bad))}"
+    return f"has {word} in {np.count_nonzero(bad):,} of {bad.size:,} elements, first at {list(first_index(bad))}"
+
+
+def blocks_read(application: Application, index: Shape) -> list[tuple[slice, ...] | None]:
+    """The block of each operand behind one element of the result. It is None for an operand that plays no part."""
+    boxes = application.reads(tuple(range(n, n + 1) for n in index)) if application.reads else ()
+    whole = [tuple(map(range, each.shape)) for each in application.operands[len(boxes) :]]
+    return [None if box is None else tuple(slice(span.start, span.stop) for span in box) for box in (*boxes, *whole)]
 
 
 def _peak(value: Value) -> str:
@@ -135,15 +182,20 @@ def _peak(value: Value) -> str:
 
 def _arithmetic(application: Application, test: np.ufunc) -> str:
     """The primitive with the numbers that it had at its first bad element, such as "0 / 0"."""
-    place = _first(test(application.result.array))
-    boxes = application.reads(tuple(range(n, n + 1) for n in place)) if application.reads else ()
     shown = []
-    for position, operand in enumerate(application.operands):
-        box = boxes[position] if position < len(boxes) else None
-        block = operand.array[tuple(slice(each.start, each.stop) for each in box or ())]
-        if block.size:
-            low, high = (show_number(float(each)) for each in (block.min(), block.max()))
+    blocks = blocks_read(application, first_index(test(application.result.array)))
+    for operand, block in zip(application.operands, blocks, strict=False):
+        if (part := operand.array[block or ()]).size:
+            low, high = (show_number(float(each)) for each in (part.min(), part.max()))
             shown.append(low if low == high else f"{low} to {high}")
-    if application.name in _SIGNS and len(shown) == 2:
-        return f" {_SIGNS[application.name]} ".join(shown)
+    if application.name in _SYMBOLS and len(shown) == 2:
+        return f" {_SYMBOLS[application.name]} ".join(shown)
     return f"{application.name}({', '.join(shown)})"
+
+
+def _described(name: str, value: Value) -> list[str]:
+    cells = [name, show_shape(value.shape)]
+    if not is_numeric(value):
+        return [*cells, "", "", "", ""]
+    found = stats(value.real)
+    return [*cells, show_number(found.min), show_number(found.max), f"{found.zeros:,}", f"{found.nans + found.infs:,}"]

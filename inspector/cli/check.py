@@ -1,40 +1,72 @@
+from __future__ import annotations
+
+import shlex
 import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
-from inspector.check.check import jobs_for, outcomes, summed_up
-from inspector.cli.options import json_option, show, takes_job, tell_assumptions
+from inspector.check.check import check_inputs, keep_advice
+from inspector.check.report import debugger_commands, findings_report
+from inspector.cli.options import jobs_option, json_option, show, takes_job, tell_assumptions
+from inspector.cli.status import status_line
 from inspector.job import Job
+from inspector.report import Report
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 ROWS = 20
 
 
 @click.command()
-@click.option("--all", "everything", is_flag=True, help="List every warning.")
+@click.option("--all", "everything", is_flag=True, help="List every fault and warning.")
 @json_option
+@jobs_option
 @takes_job
-def check(job: Job, everything: bool, as_json: bool) -> None:
-    """Find the first NaN or Inf, and the operands that caused it.
+def check(job: Job, everything: bool, as_json: bool, executor: Executor | None) -> None:
+    """Find the first NaN or Inf and its cause, and other faults that need no reference.
 
-    Dead, constant and saturated tensors are warnings. With --precision, it also tells what half precision cannot hold
-    and finds a few ops that restore the outputs when kept in float32.
+    These are NaN or Inf in the weights, ops in training mode, and known bugs of the engine. Dead, constant and
+    saturated tensors are warnings. With --precision, outputs that half precision makes wrong are a fault too, and
+    the answer names the modules or ops to keep in float32.
 
     \b
     Examples:
       opscope check net.mnn -i cat.jpg
-      opscope check net.mnn -i photos/                   every input in a folder; names those that fail
+      opscope check net.mnn -i photos/ --jobs 4          every input in a folder; names those that fail
       opscope check net.mnn -i cat.jpg --precision fp16  NaN only on the phone
 
     Exit status: 0 nothing but warnings, 1 a fault, 2 bad usage or a file that cannot be read or run.
     """
-    jobs = jobs_for(job)
-    tell_assumptions(jobs[0][1])
-    quiet = len(jobs) == 1 or not sys.stderr.isatty()
-    waiting = (jobs.pop(0) for _ in range(len(jobs)))  # a job holds its inputs, so each is let go of
-    with click.progressbar(
-        outcomes(waiting), len(jobs), "Checking", hidden=quiet, file=sys.stderr, show_pos=True
-    ) as bar:
-        results = list(bar)
-    report = summed_up(results, rows=None if everything else ROWS)
-    show(report, as_json)
-    sys.exit(1 if report.data["first"] else 0)
+    if first := next((run.job for run in job.runs() if run.job), None):
+        tell_assumptions(first)
+    summary = check_inputs(job, executor=executor, label="Checking")
+    findings = findings_report(summary, None if everything else ROWS)
+    if not as_json:
+        show(findings)  # The search for a --keep list can take a while.
+    with status_line() as status:
+        advice = keep_advice(summary, progress=status)
+    if as_json:
+        show(replace(findings, data=findings.data | {"precision": advice.data}) if advice else findings, as_json)
+    elif advice:
+        show(Report(["", *advice.blocks]))
+    elif commands := debugger_commands(summary):
+        words = ["opscope", *_run_arguments(), *(word for each in commands for word in ("-ex", each))]
+        show(Report(["", f"To look at it: {shlex.join(words)}"]))
+    sys.exit(1 if summary.faults else 2 if summary.unchecked else 0)
+
+
+def _run_arguments() -> list[str]:
+    """The model and the options that the user gave for running it."""
+    context, words = click.get_current_context(), []
+    for parameter in context.command.params:
+        name = parameter.name or ""
+        if context.get_parameter_source(name) is not ParameterSource.COMMANDLINE or name in ("everything", "jobs"):
+            continue
+        flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
+        for value in context.params[name] if parameter.multiple else [context.params[name]]:
+            words += [*flag, str(value)]
+    return words
