@@ -14,10 +14,10 @@ from runtime.value import Array
 
 
 def validated(model: Model) -> Model:
-    """The model, with each graph's ops in an order that can run, and constants that say who they are if they fail."""
+    """The model, with each graph's ops in an order that can run, and constants whose errors name the tensor."""
     if len(model.ops) > MAX_OPS or len(model.tensors) > MAX_TENSORS:
         raise FileError(f"it has more than {MAX_OPS:,} ops or {MAX_TENSORS:,} tensors")
-    if not model.graphs or not (model.ops or model.outputs):
+    if not model.graphs:
         raise FileError("it holds no graph")
     _check_indices(model)
     # Also through an input or a constant that an op writes to: any walk up from a tensor must come to an end.
@@ -28,13 +28,13 @@ def validated(model: Model) -> Model:
             raise FileError(f"tensor {tensor.name!r} has {len(tensor.shape)} axes; the limit is {MAX_RANK}")
     return replace(
         model,
-        tensors=tuple(_self_naming(tensor, model.path) for tensor in model.tensors),
+        tensors=tuple(_with_named_errors(tensor, model.path) for tensor in model.tensors),
         graphs=tuple(_ordered(model, graph) for graph in model.graphs),
-        notes=(*model.notes, *_loose_ends(model), *_random_ops(model)),
+        notes=(*model.notes, *_missing_values(model), *_random_ops(model)),
     )
 
 
-def _self_naming(tensor: Tensor, path: Path) -> Tensor:
+def _with_named_errors(tensor: Tensor, path: Path) -> Tensor:
     """A constant is decoded long after its file was read, by code that knows neither the file nor the tensor."""
     if (weight := tensor.data) is None:
         return tensor
@@ -50,14 +50,15 @@ def _self_naming(tensor: Tensor, path: Path) -> Tensor:
     return replace(tensor, data=replace(weight, decode=decode))
 
 
-def _loose_ends(model: Model) -> Iterator[str]:
+def _missing_values(model: Model) -> Iterator[str]:
     given = {index for graph in model.graphs for index in graph.inputs}
     given.update(index for op in model.ops for index in op.writes)
-    wanted = {*model.outputs, *(index for op in model.ops for index in op.reads)}
+    entered = {model.entry, *model.signatures.values(), *(graph for op in model.ops for graph in op.subgraphs)}
+    wanted = {*model.outputs, *(index for graph in entered for op in model.ops_of(graph) for index in op.reads)}
     tensors = (model.tensors[index] for index in sorted(wanted - given))
-    if loose := [tensor.index for tensor in tensors if tensor.data is None and not tensor.variable]:
-        more = f", nor to {len(loose) - 1:,} more" if loose[1:] else ""
-        yield f"Nothing gives a value to tensor {model.labels[loose[0]]!r}{more}: it is no input, constant or result."
+    if missing := [tensor.index for tensor in tensors if tensor.data is None and not tensor.variable]:
+        more = f", nor to {len(missing) - 1:,} more" if missing[1:] else ""
+        yield f"Nothing gives a value to tensor {model.labels[missing[0]]!r}{more}: it is no input, constant or result."
 
 
 def _random_ops(model: Model) -> Iterator[str]:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from runtime.errors import FileError
+from runtime.errors import FileError, Unsupported
+from runtime.formats.mnn.ops import OPS
 from runtime.formats.mnn.schema import names
+from runtime.formats.mnn.schema.fields import read_known
 from runtime.formats.mnn.schema.parameters import PARAMETERS
 from runtime.formats.mnn.weights import Fields
 from runtime.limits import MAX_RANK
@@ -23,7 +25,9 @@ _RESIZE_TYPES = {1: "nearest", 2: "bilinear", 3: "cubic", 4: "nearest_round"}
 def parameters(op: Fields) -> Fields:
     """Every field of the op's table, weights included."""
     schema = PARAMETERS.get(op["main_type"])
-    return schema.read(op["main"]) if schema else {}
+    if schema is None and op["main"] and op["main"].slots() and OPS.find(op["type"]):
+        raise Unsupported(f"it has attributes of the kind {op['main_type']}, which opscope does not read")
+    return read_known(schema, op["main"]) if schema else {}
 
 
 def attributes(op: Fields, fields: Fields) -> Fields:

@@ -1,27 +1,48 @@
-"""Giving each op its function, wrapped in what the whole format does: layouts and int8 grids."""
+"""Giving each op its function, wrapped in what the whole format does: layouts, stored shapes and int8 grids."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import cast
 
-from runtime.control import Result
+from runtime.control import Result, Update
+from runtime.errors import ShapeError
 from runtime.formats.mnn.grids import int8_ops, on_grids
 from runtime.formats.mnn.ops import OPS
 from runtime.formats.mnn.storage import is_absent
 from runtime.formats.table import Runner
-from runtime.model import Node, Op, Tensor
-from runtime.value import Layout, Value
+from runtime.model import Node, Op, Tensor, Trait
+from runtime.primitives import move
+from runtime.value import Layout, Opaque, Shape, Value, show_shape
+
+_SIZED_BY_DATA = {"Where", "Unique", "SetDiff1D", "Segment", "NonMaxSuppressionV2", "DetectionOutput"}
 
 
 def bind(ops: Sequence[Op], tensors: Sequence[Tensor]) -> tuple[Op, ...]:
     weightless = any(is_absent(tensor.data) for tensor in tensors)
+    shaped = {tensor.index for tensor in tensors if tensor.shape is not None}
     integer = int8_ops(ops, tensors)
 
     def bound(op: Op) -> Op:
         run = None if op.declares or op.problem else _runner(op.type, weightless)
-        return replace(op, run=on_grids(run, *integer[op.index]) if op.index in integer else run) if run else op
+        if run and op.writes and op.writes[0] in shaped:
+            run = _with_stored_shapes(run)
+        if run and op.index in integer:
+            run = on_grids(run, *integer[op.index])
+        return replace(op, run=run, traits=op.traits | _training_traits(op, tensors))
 
     return tuple(map(bound, ops))
+
+
+def _training_traits(op: Op, tensors: Sequence[Tensor]) -> Trait:
+    """A Dropout takes its mode from a constant. An op that the converter did not know keeps its source's flag."""
+    if op.type == "Dropout" and len(op.reads) == 3:
+        mode = tensors[op.reads[2]].data
+        if mode and not is_absent(mode) and mode.array().any():
+            return Trait.TRAINING | Trait.RANDOM
+    flagged = op.type == "Extra" and (op.attrs.get("training_mode") or op.attrs.get("is_training"))
+    return Trait.TRAINING if flagged else Trait.NONE
 
 
 @cache
@@ -52,10 +73,34 @@ def _with_layouts(run: Runner) -> Runner:
         result = run(node)
         first = node.inputs[0] if node.inputs else None
         layout = (first and first.layout) or Layout.NCHW
-        if isinstance(result, Value):
-            return result.with_layout(result.layout or layout)
-        if isinstance(result, Sequence):
-            return [each and each.with_layout(each.layout or layout) for each in result]
-        return result
+        return _mapped(result, lambda _, value: value.with_layout(value.layout or layout))
 
     return laid_out
+
+
+def _with_stored_shapes(run: Runner) -> Runner:
+    """A static model stores the shape of each result, and the engine does not compute it again from the op."""
+
+    def reshaped(node: Node, position: int, value: Value) -> Value:
+        stored = node.output(position).shape if position < len(node.op.writes) else None
+        if stored is None or stored == value.shape or isinstance(value, Opaque):
+            return value
+        shape = cast("Shape", stored)
+        if math.prod(shape) == value.size:
+            return move.reshape(value, shape).with_layout(value.layout).with_quant(value.quant)
+        if not shape or node.op.type in _SIZED_BY_DATA:
+            return value
+        raise ShapeError(f"it gives {show_shape(value.shape)}, but this static model stores {show_shape(shape)}")
+
+    return lambda node: _mapped(run(node), partial(reshaped, node))
+
+
+def _mapped(result: Result, change: Callable[[int, Value], Value]) -> Result:
+    """`change` takes each result and its position. Control flow is passed on as it is."""
+    if isinstance(result, Value):
+        return change(0, result)
+    if isinstance(result, Sequence | Update):
+        outputs = result.outputs if isinstance(result, Update) else result
+        changed = [each and change(position, each) for position, each in enumerate(outputs)]
+        return replace(result, outputs=changed) if isinstance(result, Update) else changed
+    return result

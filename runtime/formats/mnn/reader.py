@@ -1,7 +1,7 @@
 """From the bytes of an .mnn file to a Model."""
 
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 
@@ -9,15 +9,18 @@ from runtime.errors import FileError, Unsupported
 from runtime.formats import flat
 from runtime.formats.mnn.attributes import attributes, described_regions, listed_regions, parameters, variant
 from runtime.formats.mnn.binding import bind
+from runtime.formats.mnn.dead_ops import without_broken_dead_ops
 from runtime.formats.mnn.ops import OPS
+from runtime.formats.mnn.ops.attention import CACHES
 from runtime.formats.mnn.schema.net import NET
 from runtime.formats.mnn.storage import Storage
-from runtime.formats.mnn.types import dtype_of, layout_of
+from runtime.formats.mnn.types import FLOAT, dtype_of, layout_of
 from runtime.formats.mnn.versions import versioned
 from runtime.formats.mnn.weights import Fields, take_weights
 from runtime.limits import MAX_TENSORS
 from runtime.model import Graph, Model, Op, Tensor
 from runtime.value import Quantization
+from runtime.weight import Weight
 
 Slots = tuple[int | None, ...]
 
@@ -64,7 +67,7 @@ class _Reader:
         if self.static:
             notes.append("The model is static: its regions are right only for the stored input shapes.")
         tensors = (*self.tensors, *self.added)
-        return Model(
+        model = Model(
             self.path,
             "mnn",
             tensors,
@@ -74,6 +77,7 @@ class _Reader:
             metadata={name: value for name, value in metadata.items() if value},
             notes=tuple(notes),
         )
+        return without_broken_dead_ops(model)
 
     def _graph(self, index: int, proto: Fields) -> Graph:
         self.span = range(len(self.tensors), len(self.tensors) + len(proto["tensors"]))
@@ -135,8 +139,11 @@ class _Reader:
         op_type, kind, name = op["type"], op["main_type"], op["name"] or ""
         inputs = tuple(None if index == -1 else self._index(index) for index in op["inputIndexes"] or ())
         outputs = self._numbered(op["outputIndexes"])
-        fields, weights = parameters(op), {}
+        weights = {}
         try:
+            fields = parameters(op)
+            if (other := op["externalPath"]) and PurePath(other).name != self.storage.name:
+                raise Unsupported(f"its weights are in {other!r}, and opscope reads only {self.storage.name!r}")
             if op_type in _DECLARING:
                 self._declare(op_type, kind, fields, outputs, in_main=in_main)
             else:
@@ -146,9 +153,11 @@ class _Reader:
             attrs, problem = {}, str(error)
         if op_type == "Raster":
             inputs, attrs["regions"] = self._raster(inputs, outputs, attrs)
+        if op_type == "Attention" and attrs.get("kv_cache"):
+            weights = dict.fromkeys(CACHES, Weight.of(np.empty(0, FLOAT)))
         roles = {role: self.listed + len(self.added) + place for place, role in enumerate(weights)}
         self.added += (
-            Tensor(roles[role], f"{name}.{role}", weight.shape, weight.dtype, data=weight, embedded=True)
+            _embedded(roles[role], f"{name}.{role}", weight, variable=role in CACHES)
             for role, weight in weights.items()
         )
         return Op(
@@ -195,6 +204,12 @@ class _Reader:
             if name not in self.graph_named:
                 raise FileError(f"it enters the subgraph {name!r}, which the file does not hold")
         return tuple(self.graph_named[name] for name in wanted)
+
+
+def _embedded(index: int, name: str, weight: Weight, *, variable: bool) -> Tensor:
+    """A variable declares no shape, since a cache grows with every run."""
+    shape = None if variable else weight.shape
+    return Tensor(index, name, shape, weight.dtype, data=weight, embedded=True, variable=variable)
 
 
 def _quantization(name: str, info: Fields) -> Quantization | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ import numpy as np
 from runtime.errors import FileError, Unsupported
 from runtime.formats.files import SideFiles
 from runtime.formats.mnn.types import FLOAT, dtype_of
+from runtime.layout import unpacked
 from runtime.value import Array, DType, Shape
 from runtime.weight import Weight
 
+FILE_PACK = 4  # The channels of an NC4HW4 constant are stored in blocks of this size, whatever the processor.
 NO_WEIGHTS = "the file was saved without its weights, like MNN's benchmark models"
 
 # The field that holds each type's elements, and how to read it.
@@ -60,7 +63,7 @@ class Storage:
     """A file whose weights cannot be had still opens; `lack` then says why it cannot run."""
 
     def __init__(self, model: Path) -> None:
-        self._files, self._name = SideFiles(model), f"{model.name}.weight"
+        self._files, self.name = SideFiles(model), f"{model.name}.weight"
         self.lack = ""
 
     def parts(self, external: Sequence[int] | None) -> list[Array]:
@@ -71,7 +74,7 @@ class Storage:
         if min(external) < 0:
             raise FileError(f"its weights are said to lie at {list(external)}")
         try:
-            whole = np.frombuffer(self._files.read(self._name, start, sum(sizes)), np.uint8)
+            whole = np.frombuffer(self._files.read(self.name, start, sum(sizes)), np.uint8)
         except FileError as error:
             self.lack = self.lack or str(error)
             return []
@@ -93,6 +96,29 @@ class Storage:
         if raw is None or not raw.size:
             return self.absent(shape, dtype)
         elements = viewed(raw, stored_as)
-        if kind == "DT_BFLOAT16":
-            return plain(elements, shape, dtype, "bfloat16", lambda high: (high.astype(np.uint32) << 16).view(FLOAT))
-        return plain(elements, shape, dtype, "float16" if kind == "DT_HALF" else "")
+        encoding = {"DT_BFLOAT16": "bfloat16", "DT_HALF": "float16"}.get(kind, "")
+        decode = _from_bfloat16 if kind == "DT_BFLOAT16" else np.asarray
+        if fields["dataFormat"] == "NC4HW4" and len(shape) > 1:
+            return _unpacking(plain(elements, _packed_shape(shape, elements.size), dtype, encoding, decode), shape)
+        return plain(elements, shape, dtype, encoding, decode)
+
+
+def _from_bfloat16(high: Array) -> Array:
+    return (high.astype(np.uint32) << 16).view(FLOAT)
+
+
+def _packed_shape(shape: Shape, stored: int) -> Shape:
+    """The shape with its channels rounded up to whole blocks. A single pixel may lack the spare lanes."""
+    batch, channels, *rest = shape
+    if stored == channels == math.prod(shape):
+        return shape
+    padded = (batch, -(-channels // FILE_PACK) * FILE_PACK, *rest)
+    if stored == math.prod(shape) != math.prod(padded):
+        raise Unsupported(f"its NC4HW4 constant of shape {list(shape)} is not packed, so MNN reads past its end")
+    return padded
+
+
+def _unpacking(stored: Weight, shape: Shape) -> Weight:
+    if stored.shape[1] % FILE_PACK:
+        return stored
+    return replace(stored, shape=shape, decode=lambda: unpacked(stored.decode(), shape, FILE_PACK))

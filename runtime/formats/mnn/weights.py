@@ -50,10 +50,17 @@ def take_weights(op_type: str, kind: str, fields: Fields, inputs: int, storage: 
             if grid and _filled(grid["tensorScale"])
         }
     if kind == "RoPEParam":
-        norms = {name: fields[name] for name in ("q_norm", "k_norm") if fields[name]}
-        taken = {name: _lists(norm, *_LISTS["LayerNorm"], storage) for name, norm in norms.items()}
-        return {f"{name}_{role}": weight for name, weights in taken.items() for role, weight in weights.items()}
+        return _of_parts("LayerNorm", {name: fields[name] for name in ("q_norm", "k_norm")}, storage)
+    if kind == "FusedLinearParam":
+        layers = {f"conv{number}": layer for number, layer in enumerate(fields["convs"])}
+        return _of_parts("Convolution2D", layers, storage) | _of_parts("LayerNorm", {"ln": fields["ln"]}, storage)
     return {}
+
+
+def _of_parts(kind: str, parts: dict[str, Fields | None], storage: Storage) -> dict[str, Weight]:
+    """The weights of the tables inside a fused op. Each role begins with the name of its part."""
+    taken = {name: take_weights("", kind, fields, 1, storage) for name, fields in parts.items() if fields}
+    return {f"{name}_{role}": weight for name, weights in taken.items() for role, weight in weights.items()}
 
 
 def _lists(fields: Fields, roles: tuple[str, ...], counter: str, storage: Storage) -> dict[str, Weight]:

@@ -7,6 +7,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runtime.formats.mnn.plan.packing import as_blitted
 from runtime.layout import packed, unpacked
 from runtime.model import Usage
 from runtime.plan.build import make_plan, repathed
@@ -38,7 +39,7 @@ def along_its_path(net, plan, command):
         memory = {index: packed(array, pack) for index, array in arrays.items()}
         regions = [
             Region.of(each.origin, axes, each.src.offset + lane, each.dst.offset + lane)
-            for each in path.final_regions
+            for each in map(as_blitted, path.final_regions)
             for axes in [[Axis(size, src * pack, dst * pack) for size, src, dst in each.axes]]
             for lane in range(pack)
         ]

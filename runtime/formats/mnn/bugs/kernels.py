@@ -109,7 +109,12 @@ def cubic_resize(op: Op, x: Value, target: Value | None = None) -> Iterator[str]
             )
 
 
+def dropout(*_: object) -> Iterator[str]:
+    yield "MNN 3.6.1 has no kernel for Dropout, so it cannot run this model. Export the source model in eval mode."
+
+
 RULES: dict[str, Rule] = {
+    "Dropout": dropout,
     **dict.fromkeys(("Gather", "GatherV2", "GatherND", "GatherElements", "ScatterElements"), negative_indices),
     "ScatterNd": scatter_nd,
     "Im2Col": dilated_patches,

@@ -7,6 +7,7 @@ from runtime.formats.mnn.ops import (  # noqa: F401  (each family registers its 
     creation,
     detection,
     elementwise,
+    fused,
     indexing,
     lowered,
     movement,

@@ -15,7 +15,9 @@ from runtime.value import Layout, Value
 
 Aliases: TypeAlias = Sequence[Sequence[str]]
 Named: TypeAlias = Mapping[str, Value]
-Scanned: TypeAlias = "tuple[Scanned, Sequence[Value]] | None"  # a chain, so that a turn does not copy all before it
+Scanned: TypeAlias = (
+    "tuple[Scanned, Sequence[Value]] | None"  # a chain, so that an iteration does not copy all before it
+)
 
 
 @OPS.op("If")
@@ -42,14 +44,14 @@ def repeat(*inputs: Value, node: Node) -> Result:
 
 
 def _counted(node: Node, limit: Value, condition: Value, *initial: Value) -> Result:
-    """The body takes (turn, condition, carried...) and gives (condition, carried..., scanned...)."""
+    """The body takes (iteration, condition, carried...) and gives (condition, carried..., scanned...)."""
     (body,) = node.op.subgraphs
 
-    def turn(number: int, going: Value, carried: Sequence[Value], scanned: Scanned) -> Result:
+    def iteration(number: int, going: Value, carried: Sequence[Value], scanned: Scanned) -> Result:
         counter = Value.of(number, INT).with_layout(Layout.NCHW)
 
         def after(values: tuple[Value, ...]) -> Result:
-            return turn(number + 1, values[0], values[1 : 1 + len(initial)], (scanned, values[1 + len(initial) :]))
+            return iteration(number + 1, values[0], values[1 : 1 + len(initial)], (scanned, values[1 + len(initial) :]))
 
         def leave() -> Result:
             return [*carried, *_stacked(scanned, len(node.op.outputs) - len(initial))]
@@ -58,7 +60,7 @@ def _counted(node: Node, limit: Value, condition: Value, *initial: Value) -> Res
         selector = within if within.data is not None and not within.item() else binary("and", within, _holds(going))
         return Choice(selector, (leave, lambda: Enter(body, (counter, condition, *carried), after, number)))
 
-    return turn(0, condition, initial, None)
+    return iteration(0, condition, initial, None)
 
 
 def _stacked(scanned: Scanned, count: int) -> list[Value]:
@@ -72,15 +74,15 @@ def _stacked(scanned: Scanned, count: int) -> list[Value]:
 
 
 def _while(node: Node, inputs: Sequence[Value]) -> Result:
-    """Each update names a result of the condition or the body, and the variable that takes it for the next turn."""
+    """Each update names a result of the condition or the body, and the variable that takes it next."""
     model, attrs, (condition, body) = node.model, node.op.attrs, node.op.subgraphs
 
-    def turn(number: int, variables: Named, last: Named) -> Result:
+    def iteration(number: int, variables: Named, last: Named) -> Result:
         def tested(verdict: tuple[Value, ...]) -> Result:
             def after(values: tuple[Value, ...]) -> Result:
                 made = {**_results(model, condition, verdict), **_results(model, body, values)}
                 updates = {name: made[result] for result, name in attrs["aliases_updates"] if result in made}
-                return turn(number + 1, {**variables, **updates}, made)
+                return iteration(number + 1, {**variables, **updates}, made)
 
             def leave() -> Result:
                 before = {result: variables[name] for result, name in attrs["aliases_updates"] if name in variables}
@@ -92,7 +94,7 @@ def _while(node: Node, inputs: Sequence[Value]) -> Result:
 
         return Enter(condition, _arguments(model, condition, variables), tested, number)
 
-    return turn(0, _by_alias(attrs["aliases_inputs"], inputs), {})
+    return iteration(0, _by_alias(attrs["aliases_inputs"], inputs), {})
 
 
 def _holds(condition: Value) -> Value:

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from runtime.errors import ShapeError
+from runtime.errors import ShapeError, Unsupported
 from runtime.formats.mnn.ops.common import as_nchw, like
 from runtime.formats.mnn.ops.table import OPS
 from runtime.formats.mnn.storage import absent
 from runtime.formats.mnn.types import FLOAT
 from runtime.formats.mnn.weights import DEPTHWISE, filter_shape
+from runtime.layout import channel_axis
 from runtime.model import Node
 from runtime.primitives import move
 from runtime.primitives.conv import Limits, conv, conv_transpose, spread
@@ -55,22 +56,28 @@ def _like_input(result: Value, x: Value) -> Value:
     return like(result if result.rank == x.rank else move.squeeze(result, range(x.rank, result.rank)), x)
 
 
-def _filter(node: Node, x: Value, given: tuple[Value, ...]) -> tuple[Value, Value | None]:
+def _filter(node: Node, channels: int, given: tuple[Value, ...]) -> tuple[Value, Value | None]:
     """The weights and bias, which are inputs or are stored in the op."""
+    if len(given) > 2:
+        raise Unsupported("it has more inputs than an image, a filter and a bias")
     if given:
         return given[0], given[1] if len(given) > 1 else None
     if "weight" in node.weights:
         return node.weights["weight"], node.weights.get("bias")
-    shape = filter_shape(node.op.type, {**node.op.attrs, "inputCount": x.shape[1]}, None)
+    shape = filter_shape(node.op.type, {**node.op.attrs, "inputCount": channels}, None)
     return Value(shape, FLOAT, absent(shape)), None
 
 
 @OPS.op("Convolution", "ConvolutionDepthwise", "Convolution3D")
 def convolution(x: Value, *given: Value, node: Node, group: int) -> Value:
-    attrs = node.op.attrs
+    attrs, channels = node.op.attrs, x.shape[channel_axis(x.shape, x.layout)]
+    weight, bias = _filter(node, channels, given)
+    groups = weight.shape[0] // max(weight.shape[0] // channels, 1) if node.op.type in DEPTHWISE else group
+    return convolved(x, weight, bias, attrs, groups)
+
+
+def convolved(x: Value, weight: Value, bias: Value | None, attrs: Mapping[str, Any], groups: int) -> Value:
     image = _image(x, attrs)
-    weight, bias = _filter(node, image, given)
-    groups = weight.shape[0] // max(weight.shape[0] // image.shape[1], 1) if node.op.type in DEPTHWISE else group
     window = sliding(attrs, image.shape[2:], weight.shape[2:])
     return _like_input(conv(image, weight, bias, window, groups=groups, limits=limits_of(attrs)), x)
 
@@ -80,7 +87,7 @@ def deconvolution(
     x: Value, *given: Value, node: Node, group: int, padMode: str, hasOutputShape: bool, outPads: Shape = ()
 ) -> Value:
     image = _image(x, node.op.attrs)
-    weight, bias = _filter(node, image, given[:-1] if hasOutputShape else given)
+    weight, bias = _filter(node, image.shape[1], given[:-1] if hasOutputShape else given)
     window = window_of(node.op.attrs, weight.shape[2:])
     if image.rank != weight.rank:
         raise ShapeError(f"a filter of {show_shape(weight.shape)} cannot slide over {show_shape(x.shape)}")
@@ -104,7 +111,7 @@ def deconvolution(
 @OPS.op("InnerProduct")
 def inner_product(x: Value, *, node: Node) -> Value:
     rows = move.flatten(as_nchw(x), 1)
-    weight, bias = _filter(node, rows, ())
+    weight, bias = _filter(node, rows.shape[1], ())
     product = mat_mul(rows, weight, bias, transposeB=True)
     return like(move.reshape(product, product.shape + (1,) * (x.rank - 2)), x)
 

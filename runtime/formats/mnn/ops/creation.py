@@ -4,7 +4,7 @@ from runtime.formats.mnn.ops.table import OPS
 from runtime.formats.mnn.types import FLOAT, INT, dtype_of, layout_of
 from runtime.model import Node, Trait
 from runtime.primitives import create, move
-from runtime.primitives.elementwise import binary, cast
+from runtime.primitives.elementwise import binary, cast, mul, select
 from runtime.primitives.positions import diagonals
 from runtime.primitives.random import Distribution, random_sample
 from runtime.value import Layout, Value
@@ -54,6 +54,16 @@ def arange(start: Value, limit: Value, step: Value) -> Value:
 @OPS.op("LinSpace")
 def linspace(start: Value, stop: Value, count: Value) -> Value:
     return create.linspace(start.item(), stop.item(), count.item(), FLOAT)
+
+
+@OPS.op("Dropout")
+def dropout(x: Value, ratio: Value | None = None, training: Value | None = None, *, node: Node) -> Value:
+    """ONNX's. The converter removes the op unless it has these further inputs."""
+    if training is None or not training.item():
+        return x
+    share = 0.5 if ratio is None else ratio.item()
+    sample = random_sample("uniform", 0, 1, x.shape, FLOAT, key=node.output().name)
+    return select(binary("less", sample, share), 0, mul(x, 1 / (1 - share)))
 
 
 @OPS.op("RandomUniform", "RandomNormal", traits=Trait.RANDOM)

@@ -42,8 +42,8 @@ def prior_box(
 ) -> Value:
     """The corners of the default boxes at every cell, and then their variances."""
     rows, columns = as_nchw(features).shape[2:]
-    picture = as_nchw(image or features).shape
-    width, height = imageWidth or picture[3], imageHeight or picture[2]
+    image_shape = as_nchw(image or features).shape
+    width, height = imageWidth or image_shape[3], imageHeight or image_shape[2]
     ratios = [1.0]
     for ratio in aspectRatios:
         if all(abs(ratio - known) >= 1e-6 for known in ratios):

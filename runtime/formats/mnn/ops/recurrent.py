@@ -30,6 +30,8 @@ def gru(
 ) -> list[Value]:
     """Five tensors for each direction, and then perhaps the first state."""
     count = 1 + isBidirectionalRNN
+    if len(given) - 5 * count not in (0, 1):
+        raise Unsupported(f"it has {len(given) + 1} inputs, and opscope runs only the form whose weights are inputs")
     states = (
         move.split_evenly(move.reshape(given[-1], (count, x.shape[1], -1)), 0, count)
         if len(given) > 5 * count

@@ -17,7 +17,7 @@ def convert_tensor(x: Value, *, dest: str) -> Value:
     return converted(x, layout_of(dest))
 
 
-@OPS.op("Identity", "Dropout")
+@OPS.op("Identity")
 def identity(*inputs: Value) -> tuple[Value, ...]:
     return inputs
 
@@ -34,8 +34,8 @@ def reshape(x: Value, shape: Value | None = None, *, dims: Shape = (), dimType: 
         target = tuple(max(size, 0) for size in target)
     if not through_nhwc:
         return move.reshape(x, target)
-    turned = move.reshape(converted(x, Layout.NHWC), (*target[:1], *target[2:], *target[1:2]))
-    return converted(turned.with_layout(Layout.NHWC), Layout.NC4HW4)
+    channels_last = move.reshape(converted(x, Layout.NHWC), (*target[:1], *target[2:], *target[1:2]))
+    return converted(channels_last.with_layout(Layout.NHWC), Layout.NC4HW4)
 
 
 @OPS.op("Flatten")

@@ -1,5 +1,6 @@
 """Cutting boxes out of an image, each to one size."""
 
+from runtime.errors import Unsupported
 from runtime.formats.mnn.ops.common import as_nchw, like
 from runtime.formats.mnn.ops.table import OPS
 from runtime.formats.mnn.types import INT
@@ -20,8 +21,11 @@ def roi_align(
     samplingRatio: int,
     aligned: bool,
     poolType: str,
+    outputGrad: bool,
 ) -> Value:
     """Without `images`, each box begins with the number of its image."""
+    if outputGrad:
+        raise Unsupported("it computes a gradient")
     boxes = move.flatten(boxes, 1)
     if images is None:
         images, boxes = move.split(boxes, 1, (1, 4))
@@ -39,8 +43,12 @@ def roi_align(
 
 
 @OPS.op("ROIPooling")
-def roi_pooling(x: Value, boxes: Value, *, pooledHeight: int, pooledWidth: int, spatialScale: float) -> Value:
+def roi_pooling(
+    x: Value, boxes: Value, *, pooledHeight: int, pooledWidth: int, spatialScale: float, outputGrad: bool
+) -> Value:
     """The maximum of each bin, with its edges on whole cells. Each box is (image, x1, y1, x2, y2)."""
+    if outputGrad:
+        raise Unsupported("it computes a gradient")
     images, corners = move.split(move.flatten(boxes, 1), 1, (1, 4))
     pooled = rois.pool_bins(as_nchw(x), mul(corners, spatialScale), cast(images, INT), (pooledHeight, pooledWidth))
     return like(pooled, x)

@@ -6,7 +6,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from runtime.formats.mnn.plan.packing import Place, extents, obstacle_to_blit, packed_region, place_of, single_convert
+from runtime.formats.mnn.plan.packing import (
+    Place,
+    as_blitted,
+    extents,
+    obstacle_to_blit,
+    packed_region,
+    place_of,
+    single_convert,
+)
 from runtime.plan.compose import Strided, composed
 from runtime.plan.plan import Command, Convert, PlannedTensor
 from runtime.plan.region import Axis, Region, View, merged
@@ -98,7 +106,7 @@ class PathWatcher:
 
     def _blit(self, region: Region, output: PlannedTensor) -> Iterator[str]:
         origin = self.tensors[region.origin]
-        packed = packed_region(region, origin, output, self.pack)
+        packed = as_blitted(packed_region(region, origin, output, self.pack))
         if _blit_misplaces(region, packed, extents(origin), extents(output), self.pack):
             yield (
                 f"MNN 3.6.1 copies whole blocks of {self.pack} channels here, although the elements of "

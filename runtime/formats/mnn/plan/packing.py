@@ -90,6 +90,13 @@ def packed_region(region: Region, origin: PlannedTensor, output: PlannedTensor, 
     return Region.of(region.origin, [axis(*each) for each in region.axes], *offsets)
 
 
+def as_blitted(packed: Region) -> Region:
+    """The engine copies rows that follow each other as one run, whatever the innermost stride of the result."""
+    if packed.src.stride[1:] == (packed.size[2], 1) and packed.dst.stride[1] == packed.size[2]:
+        return replace(packed, dst=replace(packed.dst, stride=(*packed.dst.stride[:2], 1)))
+    return packed
+
+
 def single_convert(region: Region, origin: PlannedTensor, output: PlannedTensor) -> Convert | None:
     """The layout conversion that MNN takes a lone region for."""
     if origin.is_packed == output.is_packed or region.src.offset or region.dst.offset:

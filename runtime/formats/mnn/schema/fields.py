@@ -3,17 +3,33 @@
 import struct
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from runtime.errors import Unsupported
 from runtime.formats import flat
 from runtime.formats.mnn.schema import names
 
 Kind: TypeAlias = Callable[[int], flat.Field]  # given its slot
 
 
-def in_order(**kinds: Kind | None) -> flat.Schema:
-    """A field of kind None holds its slot and is not read."""
-    return flat.Schema(**{name: kind(slot) for slot, (name, kind) in enumerate(kinds.items()) if kind})
+class OrderedSchema(flat.Schema):
+    """A table's fields in the order of their slots. A field of kind None holds its slot and is not read."""
+
+    def __init__(self, kinds: Mapping[str, Kind | None]) -> None:
+        super().__init__(**{name: kind(slot) for slot, (name, kind) in enumerate(kinds.items()) if kind})
+        self.skipped = [name for name, kind in kinds.items() if not kind]
+        self.slots = frozenset(range(len(kinds)))
+
+
+def in_order(**kinds: Kind | None) -> OrderedSchema:
+    return OrderedSchema(kinds)
+
+
+def read_known(schema: flat.Schema, table: flat.Table | None) -> dict[str, Any]:
+    """Every field of a table of attributes. One from a newer MNN is refused, since it may change the result."""
+    if problem := schema.unknown_field(table):
+        raise Unsupported(problem)
+    return schema.read(table)
 
 
 def number(kind: struct.Struct, default: float = 0) -> Kind:
@@ -36,6 +52,15 @@ def _present(slot: int) -> flat.Field:
 
 def table(schema: flat.Schema) -> Kind:
     return partial(flat.child, schema=schema)
+
+
+def known_table(schema: flat.Schema) -> Kind:
+    """A table of attributes inside another."""
+    return lambda slot: lambda parent: (child := parent.table(slot)) and read_known(schema, child)
+
+
+def known_tables(schema: flat.Schema) -> Kind:
+    return lambda slot: lambda parent: tuple(read_known(schema, child) for child in parent.tables(slot))
 
 
 def tables(schema: flat.Schema) -> Kind:

@@ -15,8 +15,9 @@ from runtime.formats.mnn.schema.fields import (
     WEIGHTS,
     bulk,
     in_order,
+    known_table,
+    known_tables,
     number,
-    table,
     word,
 )
 from runtime.formats.mnn.schema.net import BLOB
@@ -89,6 +90,15 @@ _INT8 = in_order(
     outputDataType=word(names.DATA_TYPES, 6, flat.I32),
     floatzeros=FLOATS,
 )
+_CONVOLUTION = in_order(
+    common=known_table(_COMMON),
+    weight=WEIGHTS,
+    bias=WEIGHTS,
+    quanParameter=known_table(_COMPRESSED),
+    symmetricQuan=known_table(_INT8),
+    sparseParameter=None,
+    external=LONGS,
+)
 LAYER_NORM = in_order(
     axis=INTS, epsilon=FLOAT, gamma=WEIGHTS, beta=WEIGHTS, group=INT_ONE, external=LONGS, useRMSNorm=FALSE
 )
@@ -105,18 +115,16 @@ LAYERS = {
         epsilon=number(flat.F32, 0.001),
     ),
     "Blob": BLOB,
-    "Convolution2D": in_order(
-        common=table(_COMMON),
-        weight=WEIGHTS,
-        bias=WEIGHTS,
-        quanParameter=table(_COMPRESSED),
-        symmetricQuan=table(_INT8),
-        sparseParameter=None,
-        external=LONGS,
-    ),
-    "Convolution3D": in_order(common=table(_COMMON_3D), weight=WEIGHTS, bias=WEIGHTS, external=LONGS),
+    "Convolution2D": _CONVOLUTION,
+    "Convolution3D": in_order(common=known_table(_COMMON_3D), weight=WEIGHTS, bias=WEIGHTS, external=LONGS),
     "EltwiseInt8": in_order(
-        type=word("PROD SUM MAXIMUM SUB"), inputQuan0=table(_INT8), inputQuan1=table(_INT8), outputQuan=table(_INT8)
+        type=word("PROD SUM MAXIMUM SUB"),
+        inputQuan0=known_table(_INT8),
+        inputQuan1=known_table(_INT8),
+        outputQuan=known_table(_INT8),
+    ),
+    "FusedLinearParam": in_order(
+        convs=known_tables(_CONVOLUTION), act_silu_mul=FALSE, has_ln=FALSE, ln=known_table(LAYER_NORM), ln_fold=None
     ),
     "GroupNorm": in_order(
         axis=INT, epsilon=FLOAT, gamma=WEIGHTS, beta=WEIGHTS, group=INT_ONE, bSwish=INT, external=LONGS
@@ -129,18 +137,21 @@ LAYERS = {
         bias=WEIGHTS,
         axis=INT,
         transpose=FALSE,
-        quanParameter=table(_COMPRESSED),
+        quanParameter=known_table(_COMPRESSED),
     ),
     "LayerNorm": LAYER_NORM,
     "LSTM": in_order(
         outputCount=INT,
         weightSize=INT,
         clippingThreshold=FLOAT,
-        weightI=table(BLOB),
-        weightH=table(BLOB),
-        bias=table(BLOB),
+        weightI=known_table(BLOB),
+        weightH=known_table(BLOB),
+        bias=known_table(BLOB),
+        weightIQ=None,
+        weightIA=None,
+        quantScale=None,
     ),
-    "MatMul": in_order(T=TYPE, transposeA=FALSE, transposeB=FALSE),
+    "MatMul": in_order(T=TYPE, transposeA=FALSE, transposeB=FALSE, weight=None, bias=None),
     "Normalize": in_order(acrossSpatial=INT, channelShared=INT, eps=FLOAT, scale=WEIGHTS),
     "PRelu": in_order(slopeCount=INT, slope=WEIGHTS),
     "QuantizedFloatParam": _INT8,
@@ -149,8 +160,8 @@ LAYERS = {
         num_head=INT,
         kv_num_head=INT,
         head_dim=INT,
-        q_norm=table(LAYER_NORM),
-        k_norm=table(LAYER_NORM),
+        q_norm=known_table(LAYER_NORM),
+        k_norm=known_table(LAYER_NORM),
     ),
     "Scale": in_order(channels=INT, scaleData=WEIGHTS, biasData=WEIGHTS, external=LONGS),
 }

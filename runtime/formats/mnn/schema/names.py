@@ -33,7 +33,7 @@ OP_TYPES = _numbered(
             Plugin Select ZerosLike Broastcast SetDiff1D ReluGrad Identity PoolGrad SoftmaxGrad Conv2DBackPropFilter
             TrainableParam BatchNorm ConvTranspose3D ZeroGrad
         """,
-        299: "Attention FmhaV2 Fmhca SeqLen2Spatial SplitGeLU GroupNorm LinearAttention RoPE",
+        299: "Attention FmhaV2 Fmhca SeqLen2Spatial SplitGeLU GroupNorm LinearAttention RoPE FusedLinear GatedRMSNorm",
         512: "Extra ConvInt8 Int8ToFloat DepthwiseConvInt8",
         517: "FloatToInt8 EltwiseInt8",
         600: "While If",
@@ -56,7 +56,7 @@ PARAMETER_KINDS = _numbered(
             EltwiseInt8 ReverseSequenceParam Extra Pool3D Convolution3D ELU DetectionPostProcessParam OneHotParam
             PadParam WhileParam IfParam RandomUniform LayerNorm TensorArray LSTMBlockCell GridSample LoopParam
             ImageProcessParam CumSum GroupNorm FmhaV2Param FmhcaParam AttentionParam StftParam LinearAttentionParam
-            ShapeParam RoPEParam
+            ShapeParam RoPEParam FusedLinearParam
         """,
     }
 )

@@ -54,6 +54,7 @@ OP = in_order(
     outputIndexes=INTS,
     type=word(names.OP_TYPES, kind=flat.I32),
     defaultDimentionFormat=word(names.FORMATS, 1),
+    externalPath=TEXT,
 )
 
 _COMMAND = in_order(

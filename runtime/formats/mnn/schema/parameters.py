@@ -32,6 +32,12 @@ _COORDINATES = word(
     "NotSet AlignCorners HalfPixels PytorchHalfPixels Asymmetric TensorflowHalfPixels TensorflowCropAndResize"
 )
 
+_GRU_WEIGHTS = [
+    way + part
+    for way in ("fw", "bw")
+    for part in ("GateWeight", "GateBias", "CandidateWeight", "CandidateBias", "RecurrentBias")
+]
+
 _ARITHMETIC = {
     "ArgMax": in_order(outMaxVal=INT, topK=INT, axis=INT, softmaxThreshold=INT),
     "AttentionParam": in_order(
@@ -53,14 +59,24 @@ _ARITHMETIC = {
     "FmhcaParam": in_order(heads=INT),
     "LRN": in_order(regionType=INT, localSize=INT, alpha=FLOAT, beta=FLOAT, bias=number(flat.F32, 1)),
     "LSTMBlockCell": in_order(cell_clip=number(flat.F32, 3), forget_bias=number(flat.F32, 1), use_peephole=FALSE),
-    "MomentsParam": in_order(dim=INTS, keepDims=TRUE),
+    "MomentsParam": in_order(dim=INTS, keepDims=TRUE, dType=None),
     "RandomUniform": in_order(seed=INT, seed2=INT, type=FLOAT_TYPE, low=FLOAT, high=number(flat.F32, 1)),
     "ReductionParam": in_order(
-        operation=word("SUM ASUM SUMSQ MEAN MAXIMUM MINIMUM PROD ANY ALL"), dim=INTS, coeff=None, keepDims=FALSE
+        operation=word("SUM ASUM SUMSQ MEAN MAXIMUM MINIMUM PROD ANY ALL"),
+        dim=INTS,
+        coeff=None,
+        keepDims=FALSE,
+        dType=None,
     ),
     "Relu": in_order(slope=FLOAT),
     "Relu6": in_order(minValue=FLOAT, maxValue=number(flat.F32, 6)),
-    "RNNParam": in_order(numUnits=INT, isBidirectionalRNN=FALSE, linearBeforeReset=FALSE, keepAllOutputs=FALSE),
+    "RNNParam": in_order(
+        numUnits=INT,
+        isBidirectionalRNN=FALSE,
+        linearBeforeReset=FALSE,
+        keepAllOutputs=FALSE,
+        **dict.fromkeys(_GRU_WEIGHTS),
+    ),
     "Selu": in_order(scale=FLOAT, alpha=FLOAT),
     "StftParam": in_order(n_fft=INT, hop_length=INT, abs=TRUE),
     "TopKV2": in_order(T=None, sorted=FALSE, largest=TRUE),
@@ -73,6 +89,8 @@ _MOVEMENT = {
     "DepthSpaceParam": in_order(blockSize=INT, mode=word("DCR CRD")),
     "ExpandDims": in_order(T=None, Tdim=None, axis=INT),
     "Flatten": in_order(axis=INT, endAxis=INT),
+    "Gather": in_order(Tindices=None, Tparams=None, validateIndices=None, axis=None),
+    "GatherV2": in_order(Taxis=None, Tindices=None, Tparams=None),
     "OneHotParam": in_order(dType=FLOAT_TYPE, axis=INT_MINUS_ONE),
     "PackParam": in_order(dataType=None, axis=INT),
     "PadParam": in_order(mode=word("CONSTANT REFLECT SYMMETRIC EDGE")),
@@ -186,7 +204,7 @@ _IMAGES = {
 }
 
 _STRUCTURE = {
-    "Extra": in_order(type=TEXT, engine=TEXT, info=None, attr=tables(ATTRIBUTE)),
+    "Extra": in_order(type=TEXT, engine=TEXT, info=None, attr=tables(ATTRIBUTE), vector=None),
     "IfParam": in_order(then_graph=TEXT, else_graph=TEXT, aliases_inputs=_ALIASES, aliases_outputs=_ALIASES),
     "Input": in_order(dims=INTS, dtype=FLOAT_TYPE, dformat=word(names.FORMATS, 2)),
     "LoopParam": LOOP,
@@ -205,4 +223,13 @@ _STRUCTURE = {
     ),
 }
 
-PARAMETERS = LAYERS | _ARITHMETIC | _MOVEMENT | _IMAGES | _STRUCTURE
+# These hold at most a type, which the operands give too.
+_TYPES_ONLY = {
+    **dict.fromkeys(("NONE", "Fill", "Rank", "NonMaxSuppressionV2"), in_order()),
+    "Range": in_order(Tidx=None),
+    "Size": in_order(outputDataType=None),
+    "SliceTf": in_order(T=None),
+    "Transpose": in_order(Tperm=None),
+}
+
+PARAMETERS = LAYERS | _TYPES_ONLY | _ARITHMETIC | _MOVEMENT | _IMAGES | _STRUCTURE

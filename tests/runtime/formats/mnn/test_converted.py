@@ -74,6 +74,10 @@ GRAPHS = {
         {"w": (2, 16, 3), "r": (2, 16, 4), "b": (2, 32)},
     ),
 }
+GRAPHS["reduction without its axis"] = (
+    "(float[2, 5, 14] x) => (float y) { y = ReduceMax <axes = [1], keepdims = 0> (x) }",
+    {},
+)
 FORMS = {"dynamic": (), "static": ("--saveStaticModel", "--useOriginRNNImpl")}
 CASES = [(name, form) for name in GRAPHS for form in FORMS]
 
@@ -110,6 +114,10 @@ def test_the_static_form_computes_the_same(converted, name):
     """The engine itself fails on several of these. The converter can also leave an axis of size 1 behind."""
     path, inputs, _ = converted[name, "static"]
     assert_close(computed(path, inputs)["y"].array.squeeze(), converted[name, "dynamic"][2]["y"].squeeze())
+
+
+def test_a_static_result_has_the_shape_that_the_file_stores(converted):
+    assert_matches(*converted["reduction without its axis", "static"])
 
 
 def test_only_a_static_model_says_that_it_is_one(converted):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from runtime.formats.mnn.ops import OPS
+from runtime.load import load
+from runtime.model import Trait
 from tests.oracles import mnn as engine
 from tests.runtime.formats.mnn import test_arithmetic, test_images, test_movement, test_sequences
 from tests.runtime.formats.mnn.nets import (
@@ -129,9 +131,20 @@ def test_random_numbers_have_their_mean_and_deviation(tmp_path, op_type, moments
     assert (drawn.mean(), drawn.std()) == pytest.approx(moments, rel=0.05)
 
 
+@pytest.mark.parametrize("training", [0, 1])
+def test_dropout_follows_its_mode(tmp_path, training):
+    net = op("Dropout", Given(np.ones(4000, np.float32)), 0.75, training)
+    path = net.save(tmp_path / "dropout.mnn")
+    result = computed(path, net.inputs)[net.outputs[0]].array
+    assert set(result) == ({0, 4} if training else {1})
+    assert result.mean() == pytest.approx(1, rel=0.1)
+    assert (Trait.TRAINING in load(path).ops[-1].traits) == bool(training)
+
+
 def test_every_op_has_a_case():
+    """Only a static model has Interp3D, and test_converted makes one. test_language_models has the fused ops."""
     nets = [
         net for module in (test_arithmetic, test_images, test_movement, test_sequences) for net in module.NETS.values()
     ]
     tested = {each["type"] for net in (*nets, *(net for net, _ in CASES.values())) for each in net.ops}
-    assert set(OPS) - tested - set(RANDOM) == {"Interp3D"}  # only static models have it, and test_converted makes one
+    assert set(OPS) - tested - set(RANDOM) == {"Interp3D", "FusedLinear", "GatedRMSNorm"}

@@ -63,6 +63,7 @@ CASES = {
     "a lone zero for a mask": (None, attention(Given(np.float32(0)))),
     "a lone one for a mask": ("single number", attention(Given(np.float32(1)))),
     "no mask": (None, attention()),
+    "a Dropout": ("no kernel", op("Dropout", plain(2, 3), 0.5, 0)),
     "a batch": ("first item", attention(plain(4, 4), batch=2)),
     "more keys than queries": ("6 keys for 4 queries", attention(plain(4, 6), keys=6)),
     "narrow values": ("as wide as the keys", attention(plain(4, 4), width=4)),

@@ -24,7 +24,7 @@ LOWERINGS: dict[str, Lowering] = {
 _EXPANDED = {
     *("RNN", "LSTMBlockCell", "Convolution3D", "ConvTranspose3D", "Col2Im", "Dilation2D", "Normalize"),
     *("CosineSimilarity", "SpatialProduct", "Det", "EyeLike", "PoolGrad", "Conv2DBackPropFilter"),
-    *("SpaceToBatchND", "BatchToSpaceND", "ReverseSequence"),
+    *("SpaceToBatchND", "BatchToSpaceND", "ReverseSequence", "FusedLinear", "GatedRMSNorm"),
 }
 # These are followed from the engine's source, but were never compared with what it runs.
 _UNCHECKED = {

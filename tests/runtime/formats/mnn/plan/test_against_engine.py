@@ -123,6 +123,10 @@ BUGS = {
         "change lanes",
         lambda net: net.negate(net.slice(net.reshape(packed(net, 2, 2), 4, 1), 0, 0, 3)),
     ),
+    "a blit of rows that follow each other": (
+        None,
+        lambda net: net.reshape(net.permute(packed(net, 3, 1, 2, 5), 0, 2, 3, 1), 10, 1, 1, 3),
+    ),
     "a wrap that fusion misses": ("loses or misplaces", lambda net: wrapped_slice(net, 3, 39)),
     "a wrap that fusion sees": (None, lambda net: wrapped_slice(net, 9, 45)),
     "borders of a fourth axis": (
