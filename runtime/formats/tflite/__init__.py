@@ -7,4 +7,10 @@ def recognises(data: memoryview) -> bool:
     return bytes(data[4:8]) == b"TFL3"
 
 
-FORMAT = Format("tflite", "TFLite", recognises, read=lazy(f"{__name__}.reader:read"))
+FORMAT = Format(
+    "tflite",
+    "TFLite",
+    recognises,
+    read=lazy(f"{__name__}.reader:read"),
+    engine_bugs=lazy(f"{__name__}.bugs:engine_bugs"),
+)

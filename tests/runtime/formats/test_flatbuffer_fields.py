@@ -70,7 +70,10 @@ UNREAD_INPUTS = {
     "_state": "The op reads it from the node, by slot.",
     "others": "They only order the ops, or are what AssertEqual checks.",
     "shown": "They are what a failed Assert would print.",
+    "after": "They only order the ops.",
+    "element_shape": REPEATS,
     "grad_scale": TRAINING,
+    "dtype": "TypeCvt takes it only so that an op without one is refused. Its output tensor holds the same type.",
 }
 UNREAD_TFLITE_FIELDS = {
     "Model": {"metadataBuffer"},  # an older list of metadata
@@ -160,9 +163,9 @@ def test_every_attribute_is_used_or_listed(format):
 
 @pytest.mark.parametrize("format", TABLES)
 def test_every_input_is_read_or_listed(format):
-    for op in TABLES[format]:
-        function = function_of(TABLES[format], op)
-        assert set(inspect.signature(function).parameters) - loaded_names(function) <= set(UNREAD_INPUTS), op
+    functions = [function_of(TABLES[format], op) for op in TABLES[format]]
+    unread = {name for each in functions for name in set(inspect.signature(each).parameters) - loaded_names(each)}
+    assert unread - set(UNREAD_INPUTS) == set()
 
 
 def litert_slots(table):

@@ -17,6 +17,7 @@ from runtime.formats.tflite.ops.results import (
     scale,
 )
 from runtime.formats.tflite.ops.table import OPS
+from runtime.formats.tflite.result_types import COMPARISONS
 from runtime.model import Node
 from runtime.primitives import move, quantize
 from runtime.primitives.bits import reinterpret
@@ -30,12 +31,6 @@ _ON_REALS = {
     "DIV": "div",
     "POW": "pow",
     "ATAN2": "atan2",
-    "EQUAL": "equal",
-    "NOT_EQUAL": "not_equal",
-    "LESS": "less",
-    "LESS_EQUAL": "less_equal",
-    "GREATER": "greater",
-    "GREATER_EQUAL": "greater_equal",
     "STABLEHLO_ADD": "add",
     "STABLEHLO_MULTIPLY": "mul",
 }
@@ -57,6 +52,19 @@ _AS_STORED = {
 @OPS.op(*_ON_REALS)
 def on_reals(a: Value, b: Value, *, node: Node) -> Value:
     return from_real(binary(_ON_REALS[node.op.type], real(a), real(b)), node)
+
+
+@OPS.op(*COMPARISONS)
+def compare(a: Value, b: Value, *, node: Node) -> Value:
+    """The kernels round quantised values to 256ths first. Those that order int16 are wrong, and are not followed."""
+
+    def comparable(x: Value) -> Value:
+        if not is_quantized(x) or (x.dtype == np.int16 and node.op.type not in ("EQUAL", "NOT_EQUAL")):
+            return real(x)
+        return rescale(mul(cast(centred(x), np.int32), 256), rounding_twice(scale(x)))
+
+    name = node.op.type.lower()
+    return binary(name, comparable(a), comparable(b)) if a.quant and b.quant else binary(name, real(a), real(b))
 
 
 @OPS.op(*_AS_STORED)

@@ -9,6 +9,7 @@ import pytest
 
 from runtime.errors import FileError, OpscopeError, RunError
 from runtime.execute import Stepper, run
+from runtime.formats.flat import Schema
 from runtime.formats.mge.params import PARAMS
 from runtime.formats.mge.registry import xxh64
 from runtime.graph.shapes import infer
@@ -195,6 +196,6 @@ def test_damage_raises_only_our_errors(opened, name):
 
 @pytest.mark.parametrize("phase", ["INFERENCE", "TRAINING"])
 def test_a_batch_norm_in_training_mode_is_marked(monkeypatch, phase):
-    monkeypatch.setitem(PARAMS[11].fields, "fwd_mode", lambda _: phase)
+    monkeypatch.setitem(PARAMS, 11, Schema(**PARAMS[11].fields | {"fwd_mode": lambda _: phase}))
     marked = {op.type for op in load(FOLDER / "models/normalizations.v1.mge").ops if Trait.TRAINING in op.traits}
     assert marked == ({"BatchNorm"} if phase == "TRAINING" else set())

@@ -45,6 +45,14 @@ def test_int16_sums_with_scales_that_are_powers_of_two(name, powers_of_two):
     agree(net)
 
 
+@pytest.mark.parametrize("scales", [(1e-3, 1e-3), (2e-3, 1.1e-3), (0.5, 0.1)])
+@pytest.mark.parametrize(("name", "dtype"), [("LESS", np.int8), ("GREATER_EQUAL", np.uint8), ("EQUAL", np.int16)])
+def test_quantised_comparisons_round_to_256ths(name, dtype, scales):
+    net, steps = Builder(), np.arange(100, dtype=dtype)
+    net.op(name, net.input(steps[:, None], grid(scales[0])), net.input(steps, grid(scales[1])), out=np.bool_)
+    agree(net)
+
+
 def test_a_result_has_the_type_that_the_kernel_gives_it_whatever_the_file_declares():
     net = Builder()
     x = net.input(integers(0, 100, 2, 6, dtype=np.uint8), grid(0.1))
