@@ -48,6 +48,7 @@ class Element:
 
 def find_origin(stepper: Stepper, fault: Finding, tick: Tick) -> Origin | None:
     """This runs the model again up to the fault, and keeps what each op read."""
+    assert fault.tensor is not None
     history, tensor = [], fault.tensor
     for run in op_runs(stepper, tick):
         history.append(run)

@@ -14,6 +14,7 @@ from runtime.text import Line, fitted, plural
 MAX_NAMED = 5
 _ABOUT_THE_ENGINE = (Problem.ENGINE, Problem.CLAMPED)
 _ABOUT_THE_FILE = (Problem.WEIGHT, Problem.TRAINING)
+_OPERAND_COLUMNS = ["operand", "shape", ">min", ">max", ">zeros", ">not finite"]
 _STATE_ADVICE = (
     "No state passes from one call to the next in the ops marked `state`. If these inputs are consecutive frames, the "
     "results cannot match a run on the whole clip: export the model with its state as inputs and outputs."
@@ -24,7 +25,9 @@ def findings_report(summary: CheckSummary, rows: int | None = None) -> Report:
     """`rows` shortens each list."""
     model, precision = summary.job.model, summary.job.precision
     faults, warnings = summary.faults, summary.warnings
-    blocks = list(_first_fault(summary, faults[0]) if faults else _no_fault(summary))
+    blocks = first_fault_lines(summary) or list(_no_fault(summary))
+    if faults and faults[0].operands:
+        blocks += ["", Table(_OPERAND_COLUMNS, list(map(Row, faults[0].operands)))]
     blocks += _listed(model, faults[1:], "more fault", rows)
     if summary.unchecked:
         blocks += ["", Line(f"{plural(len(summary.unchecked), 'input')} could not be checked", "warning")]
@@ -45,6 +48,10 @@ def findings_report(summary: CheckSummary, rows: int | None = None) -> Report:
         "precision": precision and {"name": precision.name, "simulated": True},
     }
     return Report(blocks, data)
+
+
+def first_fault_lines(summary: CheckSummary) -> list[Block]:
+    return [block for first in summary.faults[:1] for block in _first_fault(summary, first)]
 
 
 def debugger_commands(summary: CheckSummary) -> list[str]:
@@ -85,9 +92,6 @@ def _first_fault(summary: CheckSummary, first: Finding) -> Iterator[Block]:
         named = ", ".join(others[:MAX_NAMED]) + ", …" * (len(others) > MAX_NAMED)
         count = f"{len(summary.failing):,} of {summary.checked:,} fail" + f"; the others: {named}" * bool(others)
         yield f"The input is {shown.name} (run {shown.number}). {count}."
-    if first.operands:
-        yield ""
-        yield Table(["operand", "shape", ">min", ">max", ">zeros", ">not finite"], list(map(Row, first.operands)))
 
 
 def _subject(model: Model, finding: Finding) -> str:

@@ -50,7 +50,7 @@ class CheckSummary:
     @property
     def faults(self) -> list[Finding]:
         """The fault of the first input that has one, then the engine's bugs, then what is wrong in the file."""
-        first = self.first_failing and self.first_failing.fault
+        first = self.first_failing.fault if self.first_failing else None
         return [*filter(None, [first]), *self._engine_faults, *self.model_faults]
 
     @property

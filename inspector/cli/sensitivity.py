@@ -1,0 +1,75 @@
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from inspector.check.check import check_inputs
+from inspector.check.report import first_fault_lines
+from inspector.cli.options import FILE, jobs_option, json_option, show, takes_job, tell_assumptions
+from inspector.cli.status import status_line
+from inspector.job import Job
+from inspector.report import Report
+from inspector.sensitivity.half_precision import half_precision_sensitivity
+from inspector.sensitivity.passes import DataSet
+from inspector.sensitivity.quantised import quantised_sensitivity
+from inspector.sensitivity.report import half_precision_report, quantised_report
+from runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+
+@click.command()
+@click.option(
+    "--top",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Rank this many, and try lists up to this long. The default is 16.",
+)
+@json_option
+@jobs_option
+@takes_job
+@click.argument("reference", type=FILE, required=False)
+def sensitivity(job: Job, reference: Path | None, top: int | None, as_json: bool, executor: Executor | None) -> None:
+    """Rank layers by the harm that their quantisation does to the outputs, and find a few to keep in float.
+
+    REFERENCE is the float model that MODEL was quantised from. The list is tested, and is printed in the form that
+    the quantiser takes. With --precision in place of a reference, the same is done for half precision.
+
+    \b
+    Examples:
+      opscope sensitivity int8.onnx float.onnx -i photos/ --jobs 4
+      opscope sensitivity net.mnn -i photos/ --precision fp16
+
+    Exit status: 0 nothing needs to stay in float, 1 there is a list, 2 bad usage or a file that cannot be read or run.
+    """
+    if reference is None and job.precision is None:
+        raise UsageError("Name the float model that this one was quantised from, or give --precision fp16 or bf16.")
+    if job.precision and executor is None:
+        job = replace(job, precision=job.precision.for_many_runs())
+    with status_line() as status:
+        data = DataSet(job, executor, status)
+        tell_assumptions(data.first_job())
+        if reference:
+            found = quantised_sensitivity(data, Job.open(reference), top or 16)
+            report, needed = quantised_report(found, data.skipped, top or 16), found.kept > 0
+        else:
+            assert job.precision is not None
+            _tell_first_fault(job, executor, as_json)
+            half = half_precision_sensitivity(data, job.precision, top or 6)
+            report, needed = half_precision_report(job.model, half, data.skipped), half.keep.needed
+    show(report, as_json)
+    sys.exit(1 if needed else 2 if data.skipped else 0)
+
+
+def _tell_first_fault(job: Job, executor: Executor | None, as_json: bool) -> None:
+    summary = check_inputs(job, executor=executor, label="Checking")
+    if summary.worst_in_half_precision is None:
+        fault = " ".join(line.text for line in Report(first_fault_lines(summary)).lines())
+        raise UsageError(f"The model fails in float32 too, so keeping ops in float32 cannot help. {fault}")
+    if summary.faults and not as_json:
+        show(Report([*first_fault_lines(summary), ""]))

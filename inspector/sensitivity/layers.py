@@ -1,0 +1,180 @@
+"""Cut a quantised model and its float reference into layers that can be exchanged.
+
+A boundary is a tensor that both models compute. A layer is the ops of each model between one boundary and those
+before it: a Conv with its QuantizeLinear and DequantizeLinear in one, and the Conv with its ReLU in the other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import permutations
+
+import networkx as nx
+import numpy as np
+
+from runtime.graph.constants import constant_tensors
+from runtime.metrics import is_numeric, numbers
+from runtime.model import Model, Op
+from runtime.value import Array, Shape, Value, is_float
+
+MAX_PERMUTED_RANK = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Boundary:
+    tensor: int  # of the quantised model
+    reference: int
+    axes: tuple[int, ...]  # the reference's axes in the order of the model's; a reshape does the rest
+
+    def to_model(self, array: Array, shape: Shape) -> Array:
+        return array.transpose(self.axes).reshape(shape)
+
+    def to_reference(self, array: Array, shape: Shape) -> Array:
+        return array.reshape([shape[axis] for axis in self.axes]).transpose(np.argsort(self.axes))
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """It holds indices only, so that it can go to another process."""
+
+    results: tuple[Boundary, ...]
+    operands: tuple[Boundary, ...]
+    ops: tuple[int, ...]  # of the quantised model
+    reference_ops: tuple[int, ...]
+    main_op: int  # the op of the quantised model that names the layer
+    main_reference_op: int
+
+
+def find_boundaries(
+    model: Model,
+    values: Mapping[int, Value],
+    reference: Model,
+    reference_values: Mapping[int, Value],
+    pairs: Mapping[int, int],
+    reference_of: Callable[[int], Array | None],
+) -> list[Boundary]:
+    """At most one for each tensor of either model, in the reference's order."""
+    varying, reference_varying = _computed(model, values), _computed(reference, reference_values)
+    by_tensor: dict[int, Boundary] = {}
+    # A quantiser folds a ReLU into the rounding before it. The later of two partners then holds the same numbers.
+    partnered = ((tensor, other) for tensor, other in pairs.items() if tensor in varying and other in reference_varying)
+    for tensor, other in sorted(partnered, key=lambda pair: reference_varying[pair[1]]):
+        if (axes := _axes(numbers(reference_values[other]), reference_of(tensor))) is not None:
+            stored = _as_stored(model, values, tensor)
+            if stored in varying:
+                by_tensor[stored] = Boundary(stored, other, axes)
+    # Of the copies of one tensor, the first is the boundary. The others belong to the layers that read them.
+    latest_first = sorted(by_tensor.values(), key=lambda each: -varying[each.tensor])
+    by_reference = {each.reference: each for each in latest_first}
+    return sorted(by_reference.values(), key=lambda each: reference_varying[each.reference])
+
+
+def _computed(model: Model, values: Mapping[int, Value]) -> dict[int, int]:
+    """The numeric tensors of the entry graph that depend on the inputs, each with its place in the run."""
+    constant = constant_tensors(model)
+    written = (index for op in model.ops_of(model.entry) if not op.declares for index in op.writes)
+    return {
+        index: place
+        for place, index in enumerate(written)
+        if index not in constant and index in values and is_numeric(values[index])
+    }
+
+
+def _axes(original: Array, arranged: Array | None) -> tuple[int, ...] | None:
+    if arranged is None or arranged.size != original.size:
+        return None
+    identity = tuple(range(original.ndim))
+    orders = list(permutations(identity)) if original.ndim <= MAX_PERMUTED_RANK else [identity]
+    orders.sort(key=lambda axes: tuple(original.shape[axis] for axis in axes) != arranged.shape)
+    same = (axes for axes in orders if np.array_equal(original.transpose(axes).ravel(), arranged.ravel(), True))
+    return next(same, None)
+
+
+def _as_stored(model: Model, values: Mapping[int, Value], tensor: int) -> int:
+    """The integers that a float tensor was dequantised from, or that it is only computed to be quantised into.
+
+    With the boundary on the integers, a quantised layer rounds both its operands and its results, as it does when a
+    quantiser leaves its neighbours in float.
+    """
+    value = values[tensor]
+    if value.quant or not is_float(value.dtype):
+        return tensor
+    for source in model.ops[model.producer[tensor]].reads[:1]:
+        if _is_integer_form(values.get(source), value):
+            return source
+    readers = {model.ops[index] for index in model.readers.get(tensor, ())}
+    if len(readers) == 1 and len(writes := readers.pop().writes) == 1:  # A scale that varies would be a further result.
+        return writes[0] if _is_integer_form(values.get(writes[0]), value) else tensor
+    return tensor
+
+
+def _is_integer_form(integers: Value | None, floats: Value) -> bool:
+    if integers is None or not (quant := integers.quant) or is_float(integers.dtype) or integers.shape != floats.shape:
+        return False
+    steps = quant.steps(floats.array).clip(quant.low, quant.high)
+    return bool(np.abs(steps - integers.array).max(initial=0) <= 1)
+
+
+def find_layers(model: Model, reference: Model, boundaries: list[Boundary]) -> list[Layer]:
+    """The boundaries that one op of the reference writes make one layer."""
+    by_tensor = {each.tensor: each for each in boundaries}
+    ops_behind, reference_ops_behind = (
+        _ops_behind(model, by_tensor),
+        _ops_behind(reference, {each.reference for each in boundaries}),
+    )
+    by_op: dict[int, list[Boundary]] = {}
+    for each in boundaries:
+        by_op.setdefault(reference.producer[each.reference], []).append(each)
+    layers = []
+    for results in by_op.values():
+        ops = ops_behind([each.tensor for each in results])
+        reference_ops = reference_ops_behind([each.reference for each in results])
+        read = {index for op in ops for index in op.reads} - {index for op in ops for index in op.writes}
+        layers.append(
+            Layer(
+                tuple(results),
+                tuple(by_tensor[index] for index in sorted(read & by_tensor.keys())),
+                tuple(op.index for op in ops),
+                tuple(op.index for op in reference_ops),
+                _main_op(model, ops),
+                _main_op(reference, reference_ops),
+            )
+        )
+    return layers
+
+
+def _ops_behind(model: Model, boundaries: Collection[int]) -> Callable[[list[int]], list[Op]]:
+    """A function that gives the ops between some tensors and the boundaries before them, in the order they run."""
+    constant, place = constant_tensors(model), {index: at for at, index in enumerate(model.graphs[model.entry].ops)}
+    needs: nx.DiGraph[int] = nx.DiGraph()
+    needs.add_nodes_from(place)
+    for op in model.ops_of(model.entry):
+        inner = (index for index in op.reads if index not in boundaries and index not in constant)
+        needs.add_edges_from((op.index, model.producer[index]) for index in inner if model.producer.get(index) in place)
+
+    def behind(tensors: list[int]) -> list[Op]:
+        last = {model.producer[index] for index in tensors}
+        ops = (model.ops[index] for index in last.union(*(nx.descendants(needs, index) for index in last)))
+        return sorted((op for op in ops if not op.declares), key=lambda op: place[op.index])
+
+    return behind
+
+
+def _main_op(model: Model, ops: list[Op]) -> int:
+    """The op with the most weights or, if there are none, the one in the middle of any conversions."""
+
+    def weights(op: Op) -> int:
+        return max(_stored_sizes(model, op), default=0)
+
+    heaviest = max(ops, key=weights)
+    return (heaviest if weights(heaviest) > 1 else ops[-2 if len(ops) > 2 else 0]).index
+
+
+def _stored_sizes(model: Model, op: Op) -> Iterator[int]:
+    """The sizes of the weights that an op reads, directly or through the op that dequantises them."""
+    for index in (*op.reads, *op.weights.values()):
+        sources = model.ops[model.producer[index]].reads[:1] if index in model.producer else ()
+        for each in (index, *sources):
+            if value := model.tensors[each].stored_value():
+                yield value.size
