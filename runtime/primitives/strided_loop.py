@@ -17,8 +17,8 @@ Memory: TypeAlias = Mapping[int, Array]
 
 
 @dataclass(frozen=True, slots=True)
-class Walk:
-    """A block that moves on by `step` each turn, or that lies as many steps in as the tensor `chooser` says."""
+class MovingBlock:
+    """A block that moves on by `step` each iteration, or that lies as many steps in as the tensor `chooser` says."""
 
     tensor: int
     offset: int
@@ -29,18 +29,18 @@ class Walk:
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
-    target: Walk
-    sources: Sequence[Walk]
-    compute: Callable[..., Value]  # of the sources' blocks, with the turns as their first axis
+class LoopCommand:
+    target: MovingBlock
+    sources: Sequence[MovingBlock]
+    compute: Callable[..., Value]  # of the sources' blocks, with the iterations as their first axis
     combine: np.ufunc | None  # with what the target holds; without it, the result replaces that
 
 
 @dataclass(frozen=True, slots=True)
 class Loop:
-    first: Sequence[Command]  # run once, beforehand
-    body: Sequence[Command]
-    turns: int
+    first: Sequence[LoopCommand]  # run once, beforehand
+    body: Sequence[LoopCommand]
+    iterations: int
     given: Mapping[int, Value]
     zeroed: Mapping[int, Value]  # the shapes and types of the results and the scratch space
     in_place: Sequence[tuple[int, int]]  # a given tensor, and the result that starts as it and then stands for it
@@ -72,32 +72,32 @@ def _run(loop: Loop) -> Memory:
     with recording():  # the commands' own primitives are no part of the op's account
         for command in loop.first:
             _apply(memory, command, np.zeros(1, np.int64))
-        for turns in _batches(loop, memory) if loop.turns else ():
+        for iterations in _batches(loop, memory) if loop.iterations else ():
             for command in loop.body:
-                _apply(memory, command, turns)
+                _apply(memory, command, iterations)
     return memory
 
 
 def _batches(loop: Loop, memory: Memory) -> Array:
-    """A row for each set of turns that can run at once: all of them, if none reads what another wrote."""
-    checked_size((loop.turns,))
+    """A row for each set of iterations that can run at once: all of them, if none reads what another wrote."""
+    checked_size((loop.iterations,))
     command, *others = loop.body
-    if not others and all(memory[walk.tensor] is not memory[command.target.tensor] for walk in command.sources):
-        return np.arange(loop.turns)[None]
-    if loop.turns > MAX_ITERATIONS:
+    if not others and all(memory[block.tensor] is not memory[command.target.tensor] for block in command.sources):
+        return np.arange(loop.iterations)[None]
+    if loop.iterations > MAX_ITERATIONS:
         raise Unsupported(f"the loop has over {MAX_ITERATIONS:,} iterations")
-    return np.arange(loop.turns)[:, None]
+    return np.arange(loop.iterations)[:, None]
 
 
-def _apply(memory: Memory, command: Command, turns: Array) -> None:
-    if any(0 in walk.size for walk in (command.target, *command.sources)):
+def _apply(memory: Memory, command: LoopCommand, iterations: Array) -> None:
+    if any(0 in block.size for block in (command.target, *command.sources)):
         return
 
-    def blocks(walk: Walk, flat: Array) -> tuple[Array, Array]:
-        counts = turns if walk.chooser is None else memory[walk.chooser][turns].astype(np.int64)
-        return strided.blocks(flat, walk.offset + counts * walk.step, walk.size, walk.strides)
+    def blocks(block: MovingBlock, flat: Array) -> tuple[Array, Array]:
+        counts = iterations if block.chooser is None else memory[block.chooser][iterations].astype(np.int64)
+        return strided.blocks(flat, block.offset + counts * block.step, block.size, block.strides)
 
-    sources = (blocks(walk, memory[walk.tensor]) for walk in command.sources)
+    sources = (blocks(block, memory[block.tensor]) for block in command.sources)
     result = command.compute(*(Value.of(view[rows]) for view, rows in sources)).array
     target = memory[command.target.tensor]
     if command.combine is None:

@@ -30,6 +30,8 @@ def bind(ops: Sequence[Op], tensors: Sequence[Tensor]) -> tuple[Op, ...]:
             run = _with_stored_shapes(run)
         if run and op.index in integer:
             run = on_grids(run, *integer[op.index])
+            # The int8 kernel takes its input on the grid, and so has no use for a scale of its own.
+            op = replace(op, attrs={name: value for name, value in op.attrs.items() if name != "quantScale"})
         return replace(op, run=run, traits=op.traits | _training_traits(op, tensors))
 
     return tuple(map(bound, ops))

@@ -98,6 +98,8 @@ def _filter(op_type: str, fields: Fields, storage: Storage, *, required: bool) -
         weights["weight"] = storage.absent(filter_shape(op_type, fields, None))
     elif required:
         storage.absent(())
+    if compressed and compressed["has_scaleInt"] and op_type == "Convolution":
+        fields |= {name: compressed[name] for name in ("quantScale", "aMin", "aMaxOrBits")}
     if int8 and op_type.endswith("Int8"):
         fields |= {
             name: int8[name] for name in ("zeroPoint", "outputZeroPoint", "clampMin", "clampMax", "outputDataType")

@@ -1,4 +1,4 @@
-"""Small MNN graphs for the plan's tests: written op by op or drawn at random, as a Model and as the engine's JSON."""
+"""Small MNN graphs for the plan's tests: written op by op or generated at random, as a Model and as the engine's JSON."""
 
 import math
 from pathlib import Path
@@ -132,95 +132,95 @@ def warnings_of(plan):
     return [warning for command in plan.commands for warning in command.warnings]
 
 
-def random_net(dice, steps=5):
+def random_net(rng, steps=5):
     """Data-movement ops, with now and then one that computes. Tensors are read again, so there is fan-out."""
     net = Net()
-    x = net.input(*(dice.choice((1, 1, 2, 3, 4, 5, 8)) for _ in range(dice.randint(2, 4))))
-    pool = [net.negate(net.convert(x, "NC4HW4")) if dice.random() < 0.6 else x]
-    for _ in range(dice.randint(1, steps)):
-        x = pool[-1] if dice.random() < 0.85 else dice.choice(pool)
-        pool.append(dice.choice(_KEEPING if net.values[x].size > 400 else _KEEPING + _GROWING)(net, x, dice))
+    x = net.input(*(rng.choice((1, 1, 2, 3, 4, 5, 8)) for _ in range(rng.randint(2, 4))))
+    pool = [net.negate(net.convert(x, "NC4HW4")) if rng.random() < 0.6 else x]
+    for _ in range(rng.randint(1, steps)):
+        x = pool[-1] if rng.random() < 0.85 else rng.choice(pool)
+        pool.append(rng.choice(_KEEPING if net.values[x].size > 400 else _KEEPING + _GROWING)(net, x, rng))
     net.negate(pool[-1])
     return net
 
 
-def _factors(count, rank, dice):
+def _factors(count, rank, rng):
     sizes = []
     for _ in range(rank - 1):
-        sizes.append(dice.choice([each for each in range(1, min(count, 16) + 1) if count % each == 0]))
+        sizes.append(rng.choice([each for each in range(1, min(count, 16) + 1) if count % each == 0]))
         count //= sizes[-1]
     return *sizes, count
 
 
-def _convert(net, x, dice):
+def _convert(net, x, rng):
     layouts = ["NCHW", "NC4HW4", *["NHWC"] * (len(net.shape(x)) == 4)]
     odd_nhwc = net.values[x].layout is Layout.NHWC and len(net.shape(x)) != 4
-    return net.negate(x) if odd_nhwc else net.convert(x, dice.choice(layouts))
+    return net.negate(x) if odd_nhwc else net.convert(x, rng.choice(layouts))
 
 
-def _reshape(net, x, dice):
-    return net.reshape(x, *_factors(net.values[x].size, dice.randint(2, 5), dice))
+def _reshape(net, x, rng):
+    return net.reshape(x, *_factors(net.values[x].size, rng.randint(2, 5), rng))
 
 
-def _permute(net, x, dice):
-    return net.permute(x, *dice.sample(range(len(net.shape(x))), len(net.shape(x))))
+def _permute(net, x, rng):
+    return net.permute(x, *rng.sample(range(len(net.shape(x))), len(net.shape(x))))
 
 
-def _slice(net, x, dice):
-    axis = dice.randrange(len(net.shape(x)))
-    start = dice.choice([0, dice.randrange(net.shape(x)[axis])])
-    return net.slice(x, axis, start, dice.randint(start + 1, net.shape(x)[axis]), dice.choice((1, 1, 1, 2)))
+def _slice(net, x, rng):
+    axis = rng.randrange(len(net.shape(x)))
+    start = rng.choice([0, rng.randrange(net.shape(x)[axis])])
+    return net.slice(x, axis, start, rng.randint(start + 1, net.shape(x)[axis]), rng.choice((1, 1, 1, 2)))
 
 
-def _slice_tf(net, x, dice):
-    sizes = [dice.choice([size, dice.randint(1, size)]) for size in net.shape(x)]
-    starts = [dice.randint(0, length - size) for length, size in zip(net.shape(x), sizes, strict=True)]
+def _slice_tf(net, x, rng):
+    sizes = [rng.choice([size, rng.randint(1, size)]) for size in net.shape(x)]
+    starts = [rng.randint(0, length - size) for length, size in zip(net.shape(x), sizes, strict=True)]
     return net.op("SliceTf", x, net.const(starts), net.const(sizes))
 
 
-def _split(net, x, dice):
-    axis = dice.randrange(len(net.shape(x)))
+def _split(net, x, rng):
+    axis = rng.randrange(len(net.shape(x)))
     if net.shape(x)[axis] == 1:
-        return net.op("Reverse", x, net.const([dice.randrange(len(net.shape(x)))]))
-    points = (dice.randrange(1, net.shape(x)[axis]),)
-    return dice.choice(net.op("Slice", x, results=2, axis=axis, slicePoints=points, sourceType="CAFFE"))
+        return net.op("Reverse", x, net.const([rng.randrange(len(net.shape(x)))]))
+    points = (rng.randrange(1, net.shape(x)[axis]),)
+    return rng.choice(net.op("Slice", x, results=2, axis=axis, slicePoints=points, sourceType="CAFFE"))
 
 
-def _gather(net, x, dice):
-    axis = dice.randrange(len(net.shape(x)))
-    rows = [dice.randrange(net.shape(x)[axis]) for _ in range(dice.randint(1, 2))]
+def _gather(net, x, rng):
+    axis = rng.randrange(len(net.shape(x)))
+    rows = [rng.randrange(net.shape(x)[axis]) for _ in range(rng.randint(1, 2))]
     return net.op("GatherV2", x, net.const(rows), net.const(axis))
 
 
-def _cells(net, x, dice):
+def _cells(net, x, rng):
     shape = net.shape(x)
     if len(shape) == 4:
         _, channels, *sides = (shape[0], shape[3], *shape[1:3]) if net.values[x].layout is Layout.NHWC else shape
         possible = ["DepthToSpace"] * (channels % 4 == 0) + ["SpaceToDepth"] * all(side % 2 == 0 for side in sides)
         if possible:
-            return net.op(dice.choice(possible), x, blockSize=2, mode=dice.choice(("DCR", "CRD")))
+            return net.op(rng.choice(possible), x, blockSize=2, mode=rng.choice(("DCR", "CRD")))
     return net.negate(x)
 
 
-def _concat(net, x, dice):
-    return net.op("Concat", x, net.negate(x), axis=dice.randrange(len(net.shape(x))))
+def _concat(net, x, rng):
+    return net.op("Concat", x, net.negate(x), axis=rng.randrange(len(net.shape(x))))
 
 
-def _pad(net, x, dice):
-    mode = dice.choice(("CONSTANT", "CONSTANT", "REFLECT", "SYMMETRIC", "EDGE"))
+def _pad(net, x, rng):
+    mode = rng.choice(("CONSTANT", "CONSTANT", "REFLECT", "SYMMETRIC", "EDGE"))
     widths = [[0, 0] for _ in net.shape(x)]
-    for axis in dice.sample(range(len(widths)), dice.randint(1, 2)):
+    for axis in rng.sample(range(len(widths)), rng.randint(1, 2)):
         most = 3 if mode == "CONSTANT" else min(net.shape(x)[axis] - 1, 2)
-        widths[axis] = [dice.randint(0, most), dice.randint(0, most)]
-    return net.pad(x, widths, *dice.choice(([], [0], [0.5])) if mode == "CONSTANT" else (), mode=mode)
+        widths[axis] = [rng.randint(0, most), rng.randint(0, most)]
+    return net.pad(x, widths, *rng.choice(([], [0], [0.5])) if mode == "CONSTANT" else (), mode=mode)
 
 
-def _tile(net, x, dice):
-    return net.op("Tile", x, net.const([dice.choice((1, 1, 2)) for _ in net.shape(x)]))
+def _tile(net, x, rng):
+    return net.op("Tile", x, net.const([rng.choice((1, 1, 2)) for _ in net.shape(x)]))
 
 
-def _broadcast(net, x, dice):
-    return net.op("BroadcastTo", x, net.const([dice.choice((1, 3)) if size == 1 else size for size in net.shape(x)]))
+def _broadcast(net, x, rng):
+    return net.op("BroadcastTo", x, net.const([rng.choice((1, 3)) if size == 1 else size for size in net.shape(x)]))
 
 
 _KEEPING = [_convert, _convert, _reshape, _reshape, _permute, _permute, _slice, _slice, _slice_tf, _split, _cells]

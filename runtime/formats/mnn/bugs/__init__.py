@@ -7,6 +7,7 @@ from runtime.errors import NotKnownYet, RunError
 from runtime.formats.format import EngineBug
 from runtime.formats.mnn.bugs import attention, clamps, kernels
 from runtime.formats.mnn.bugs.planning import planning_bugs
+from runtime.graph.view import ops_needed
 from runtime.model import Model, Op
 from runtime.value import Value
 
@@ -18,7 +19,8 @@ def engine_bugs(model: Model, values: Mapping[int, Value]) -> list[EngineBug]:
     for op in model.ops:
         if op.supported and (op.type in _RULES or op.type in clamps.RULES):
             found += _of_op(model, op, values)
-    return sorted(found, key=lambda bug: bug.op)
+    needed = ops_needed(model, model.outputs) if found else frozenset()  # MNN does not run the other ops.
+    return sorted((bug for bug in found if bug.op in needed), key=lambda bug: bug.op)
 
 
 def _of_op(model: Model, op: Op, values: Mapping[int, Value]) -> Iterator[EngineBug]:

@@ -14,7 +14,7 @@ from runtime.layout import channel_axis
 from runtime.model import Node
 from runtime.primitives import move
 from runtime.primitives.conv import Limits, conv, conv_transpose, spread
-from runtime.primitives.elementwise import add, cast
+from runtime.primitives.elementwise import add, cast, clip, mul, unary
 from runtime.primitives.matmul import matmul
 from runtime.primitives.quantize import dequantize
 from runtime.primitives.window import Window
@@ -69,10 +69,13 @@ def _filter(node: Node, channels: int, given: tuple[Value, ...]) -> tuple[Value,
 
 
 @OPS.op("Convolution", "ConvolutionDepthwise", "Convolution3D")
-def convolution(x: Value, *given: Value, node: Node, group: int) -> Value:
+def convolution(x: Value, *given: Value, node: Node, group: int, quantScale: float | None = None) -> Value:
+    """With `quantScale`, from MNN's oldest quantiser, the input is first scaled and rounded to integers."""
     attrs, channels = node.op.attrs, x.shape[channel_axis(x.shape, x.layout)]
     weight, bias = _filter(node, channels, given)
     groups = weight.shape[0] // max(weight.shape[0] // channels, 1) if node.op.type in DEPTHWISE else group
+    if quantScale is not None:
+        x = clip(unary("round_away", mul(x, quantScale)), attrs["aMin"], attrs["aMaxOrBits"]).with_layout(x.layout)
     return convolved(x, weight, bias, attrs, groups)
 
 

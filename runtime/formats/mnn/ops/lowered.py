@@ -55,18 +55,20 @@ def raster(
 def loop(node: Node) -> list[Value]:
     """A While with a LoopParam. Its commands write into the outputs, which start as zeros."""
     attrs, inputs = node.op.attrs, cast("Sequence[Value]", node.inputs)
-    turns, commands = attrs["loopNumber"], attrs["commands"]
+    iterations, commands = attrs["loopNumber"], attrs["commands"]
     zeroed = {each["index"]: Value(each["dims"], dtype_of(each["dataType"])) for each in attrs["extraTensorInfos"]}
     outputs = (Value(*_declared(node, place)) for place in range(len(node.op.writes)))
     described = strided_loop.Loop(
         first=[_command(each) for each in attrs["initCommand"] if each["type"] != "Zero"],
         body=[_command(each) for each in commands],
-        turns=turns,
+        iterations=iterations,
         given=dict(zip(attrs["inputIndexes"], inputs, strict=True)),
         zeroed=zeroed | dict(zip(attrs["outputIndexes"], outputs, strict=True)),
         in_place=attrs.get("inPlace", ()),
     )
-    flops = sum(turns * math.prod(each["size"]) * {"MatMul": 2, "Copy": 0}.get(each["type"], 1) for each in commands)
+    flops = sum(
+        iterations * math.prod(each["size"]) * {"MatMul": 2, "Copy": 0}.get(each["type"], 1) for each in commands
+    )
     return strided_loop.results(described, attrs["outputIndexes"], flops)
 
 
@@ -77,15 +79,15 @@ def _declared(node: Node, position: int) -> tuple[Shape, DType]:
     return cast("Shape", tensor.shape), tensor.dtype
 
 
-def _command(command: Command) -> strided_loop.Command:
-    def walk(slot: int, tensor: int) -> strided_loop.Walk:
+def _command(command: Command) -> strided_loop.LoopCommand:
+    def block(slot: int, tensor: int) -> strided_loop.MovingBlock:
         chooser = command["iterIndexes"][slot] if command["iterIndexes"] else -1
         offset, step = command["view"][slot]["offset"], command["steps"][slot] if command["steps"] else 0
-        return strided_loop.Walk(tensor, offset, step, None if chooser < 0 else chooser, *_blocks(command)[slot])
+        return strided_loop.MovingBlock(tensor, offset, step, None if chooser < 0 else chooser, *_blocks(command)[slot])
 
-    target, *sources = (walk(*each) for each in enumerate(command["indexes"]))
+    target, *sources = (block(*each) for each in enumerate(command["indexes"]))
     combine = None if command["fuse"] is None else option("fused operation", command["fuse"], _FUSED)
-    return strided_loop.Command(target, sources, partial(_computed, command), combine)
+    return strided_loop.LoopCommand(target, sources, partial(_computed, command), combine)
 
 
 def _blocks(command: Command) -> list[tuple[Shape, Shape]]:

@@ -169,6 +169,13 @@ def test_a_planning_bug_belongs_to_the_op_that_moves_and_not_to_its_reader():
     assert [bug.op for bug in FORMAT.engine_bugs(net.model(), net.values)] == [net.model().producer[sliced]]
 
 
+def test_an_op_that_no_output_depends_on_is_not_reported():
+    net = Net()
+    x = net.input(5, 3)
+    gathered, negated = net.op("GatherV2", x, net.const([-1])), net.negate(x)
+    assert [len(FORMAT.engine_bugs(net.model(output), net.values)) for output in (gathered, negated)] == [1, 0]
+
+
 @pytest.mark.parametrize(("channels", "condition"), [(3, None), (4, "packed by 8 (ARM in float16, or AVX2) or 16")])
 def test_a_bug_that_depends_on_the_pack_says_so(channels, condition):
     net = Net()

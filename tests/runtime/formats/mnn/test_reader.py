@@ -59,10 +59,10 @@ def test_other_bytes_are_not_recognised(data):
     "net", [test_images.NETS["int8 conv"], test_sequences.NETS["then"], test_movement.NETS["raster"]]
 )
 def test_a_damaged_file_runs_or_gets_a_message(tmp_path, net):
-    whole, dice, refused = net.save(tmp_path / "whole.mnn").read_bytes(), np.random.default_rng(0), 0
+    whole, rng, refused = net.save(tmp_path / "whole.mnn").read_bytes(), np.random.default_rng(0), 0
     for trial in range(150):
         data = bytearray(whole)
-        data[dice.integers(len(data))] = dice.choice([0, 1, 0xFF])
+        data[rng.integers(len(data))] = rng.choice([0, 1, 0xFF])
         (path := tmp_path / f"{trial}.mnn").write_bytes(data)
         try:
             model = load(path)

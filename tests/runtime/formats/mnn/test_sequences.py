@@ -39,11 +39,11 @@ def branch(condition):
 
 
 def counted(limit):
-    """Doubles x and keeps each result, until the turn after the third."""
+    """Doubles x and keeps each result, until the fourth iteration."""
     net, body = Net(), Net("body")
-    turn, _, x = (body.tensor(each) for each in (Given(np.array(0)), Given(np.array(1)), plain(3)))
+    iteration, _, x = (body.tensor(each) for each in (Given(np.array(0)), Given(np.array(1)), plain(3)))
     doubled = arithmetic(body, "MUL", x, 2.0)
-    net.subgraph(body, [arithmetic(body, "LESS", turn, 3), doubled, arithmetic(body, "ADD", doubled, 1.0)])
+    net.subgraph(body, [arithmetic(body, "LESS", iteration, 3), doubled, arithmetic(body, "ADD", doubled, 1.0)])
     net.add("While", Given(np.array(limit)), 1, plain(3), outputs=2, WhileParam={"body_graph": "body"})
     return net
 

@@ -90,6 +90,10 @@ def in_int8():
 BYTES = np.random.default_rng(0).integers(0, 256, 24, np.uint8)
 NETS = {
     "plain int8": conv({"type": 4, "buffer": signed(BYTES), "alpha": numbers(4), "quantScale": 0.5}),
+    "quantised input": conv(
+        {"type": 4, "buffer": signed(BYTES), "alpha": numbers(4), "has_scaleInt": True}
+        | {"quantScale": 80, "aMin": -100, "aMaxOrBits": 120}
+    ),
     "legacy int8": conv({"type": 4, "buffer": signed(BYTES), "alpha": numbers(8), "quantScale": 0}),
     "a table of three": conv(
         {"type": 1, "buffer": signed([1, 24, 0, 3, 7, 250, 1], bit_packed(BYTES % 3, 2)), "alpha": numbers(4)}
