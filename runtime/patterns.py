@@ -65,12 +65,8 @@ def _part_test(part: str) -> Callable[[str], bool]:
 
 
 def repeat_key(scope: Scope) -> Scope:
-    """What the repeats of a module have in common: `blocks.3.norm` and `blocks.7.norm` both give `blocks.*.norm`.
-
-    A number in the last part stays unless it is the whole part, since `fc1` and `fc2` are different layers.
-    """
-    starred = tuple(stem if number is None else f"{stem}*" for stem, number in map(split_number, scope))
-    return starred if not scope or scope[-1].isdecimal() else (*starred[:-1], scope[-1])
+    """What the repeats of a module have in common: `blocks.3.norm` and `blocks.7.norm` both give `blocks.*.norm`."""
+    return tuple(stem if number is None else f"{stem}*" for stem, number in map(split_number, scope))
 
 
 def common_glob(scopes: Iterable[Scope]) -> str:

@@ -14,9 +14,9 @@ from inspector.debugger.expressions import quoted
 from inspector.job import Job
 from inspector.report import Block, Report, Row, first_rows
 from runtime.graph.constants import constant_tensors
+from runtime.graph.selection import group_repeats
 from runtime.graph.view import dataflow
 from runtime.model import Model, Op, Trait
-from runtime.patterns import common_glob, repeat_key
 from runtime.plan.tape import record
 from runtime.text import Line, plural
 from runtime.value import Value, is_float, show_shape
@@ -157,8 +157,8 @@ class _SizeAnalysis:
         flow.remove_edges_from(
             [
                 (source, target)
-                for source, target, tensors in flow.edges(data="tensors")
-                if self.constant.isdisjoint(set(tensors).intersection(_data_operands(self.model.ops[target])))
+                for source, target, edge in flow.edges(data=True)
+                if self.constant.isdisjoint(set(edge["tensors"]).intersection(_data_operands(self.model.ops[target])))
             ]
         )
         return flow
@@ -192,9 +192,8 @@ def locked_report(job: Job, tick: Tick) -> Report:
         blocks.append(f"The ops that could be tried follow when an axis of {sizes} is doubled.")
     else:
         blocks.append(f"No op fixes the input size: each follows when an axis of {sizes} is doubled.")
-    for tied in {
-        frozenset((each, *partners)): (each, *partners) for each, partners in reversed(analysis.ties.items())
-    }.values():
+    order = analysis.search.dimensions.index
+    for tied in dict.fromkeys(tuple(sorted((each, *others), key=order)) for each, others in analysis.ties.items()):
         blocks.append(f"These must change together: {', '.join(each.name(model) for each in tied)}.")
     blocks += analysis.advice()
     accepted = _accepted_sizes(analysis)
@@ -264,7 +263,7 @@ def origin_report(job: Job, op: Op, operands: Shapes, edited: Shapes, tick: Tick
         for index, each in analysis.search.given.items()
     }
     fix = _fix(analysis, op, operands, inputs)
-    advice = [*analysis.advice(), *([f"To try a fix without touching the file: {fix}"] if fix else [])]
+    advice: list[Block] = [*analysis.advice(), *([f"To try a fix without touching the file: {fix}"] if fix else [])]
     return Report([*advice, *blocks], {"operands": data, "fix": fix, "shape": analysis.shape_options()}, suggestion=fix)
 
 
@@ -300,14 +299,9 @@ def _locked_ops(analysis: _SizeAnalysis) -> list[_LockedOp]:
 
 def _rows(model: Model, locked: list[_LockedOp]) -> Iterator[Row]:
     """The same op of each repeated block shares one row."""
-    groups: dict[object, list[_LockedOp]] = {}
-    seen: dict[object, int] = {}
-    for each in locked:
-        scope = model.scopes[each.op.index]
-        position = seen[scope, each.op.type] = seen.get((scope, each.op.type), 0) + 1
-        groups.setdefault((repeat_key(scope), each.op.type, position, *each.axes), []).append(each)
-    for first, *rest in groups.values():
-        glob = common_glob(model.scopes[each.op.index] for each in (first, *rest))
+    by_op = {each.op.index: each for each in locked}
+    for glob, ops in group_repeats(model, by_op, lambda index: tuple(by_op[index].axes)):
+        first, *rest = (by_op[index] for index in ops)
         title = f"#{first.op.index} {first.op.type} and {len(rest)} more in {glob}" if rest else first.op.title
         varying = [model.labels[index] for index in first.lock.operands if model.tensors[index].data is None]
         unexplained = f"{' and '.join(varying[:3])} must fit together" if len(varying) > 1 else "its attributes"

@@ -1,6 +1,7 @@
 """Where the memory goes: live bytes along the run, what is held at the peak, and each op's weights and arithmetic."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -8,7 +9,10 @@ import numpy as np
 
 from inspector.analysis.plan import describe_plan, form
 from inspector.report import Block, Report, Row, first_rows, heading
+from runtime.graph.location import source_type
+from runtime.graph.selection import group_repeats
 from runtime.model import Model
+from runtime.patterns import common_glob, repeat_key
 from runtime.plan.counts import Buffer, Counts
 from runtime.plan.plan import Plan
 from runtime.plan.tape import record
@@ -29,7 +33,7 @@ class Cost:
 
 
 def memory_report(model: Model, plan: Plan, values: Mapping[int, Value]) -> Report:
-    counts, costs = Counts(plan), list(op_costs(model, plan, values))
+    counts, costs = Counts(plan), list(_op_costs(model, plan, values))
     held = sorted(_held_at(counts, counts.peak_at), key=lambda buffer: -buffer.nbytes) if plan.commands else []
     stored, decoded = sum(cost.weight_bytes for cost in costs), sum(cost.decoded_bytes for cost in costs)
     flops, left_out = sum(cost.flops or 0 for cost in costs), list(_left_out(plan))
@@ -43,7 +47,7 @@ def memory_report(model: Model, plan: Plan, values: Mapping[int, Value]) -> Repo
     blocks.append(Line(f"{weights}. One run is {show_count(flops)} FLOPs."))
     if peak_op is not None:
         blocks += ["", *chart(counts.live_bytes), *heading("Held at the peak")]
-        rows = [_held_row(plan, counts, buffer) for buffer in held]
+        rows = [_held_row(plan, counts, group) for group in _alike(plan, held)]
         blocks += first_rows((">bytes", "tensor", "shape", "commands", "still read by"), rows, SHOWN)
     blocks += _cost_table(model, "Most arithmetic", [(cost.flops or 0, cost) for cost in costs])
     blocks += _cost_table(model, "Most weights", [(cost.weight_bytes, cost) for cost in costs])
@@ -66,7 +70,7 @@ def memory_report(model: Model, plan: Plan, values: Mapping[int, Value]) -> Repo
     return Report(blocks, data)
 
 
-def op_costs(model: Model, plan: Plan, values: Mapping[int, Value]) -> Iterator[Cost]:
+def _op_costs(model: Model, plan: Plan, values: Mapping[int, Value]) -> Iterator[Cost]:
     running = {command.op for command in plan.commands if not command.raster}
     planned = {command.op for command in plan.commands} | {constant.op for constant in plan.constant_ops}
     planned.update(op for command in plan.commands if command.raster for op in command.raster.fused)
@@ -115,12 +119,31 @@ def _readers(plan: Plan, counts: Counts, buffer: Buffer) -> list[int]:
     return list(dict.fromkeys(plan.commands[position].op for position in positions))
 
 
-def _held_row(plan: Plan, counts: Counts, buffer: Buffer) -> Row:
+def _name_parts(plan: Plan, buffer: Buffer) -> tuple[str, ...]:
+    return tuple(re.split(r"[./]", plan.tensors[buffer.tensor].name.lstrip("/")))
+
+
+def _alike(plan: Plan, held: Sequence[Buffer]) -> list[list[Buffer]]:
+    """Three or more tensors of one shape whose names differ only in numbers, as a cache's do, share a row."""
+    groups: dict[Hashable, list[Buffer]] = {}
+    for buffer in held:
+        key = (buffer.kind, buffer.nbytes, form(plan.tensors[buffer.tensor]), repeat_key(_name_parts(plan, buffer)))
+        groups.setdefault(key, []).append(buffer)
+    rows = [row for group in groups.values() for row in ([group] if len(group) > 2 else ([each] for each in group))]
+    return sorted(rows, key=lambda row: -len(row) * row[0].nbytes)
+
+
+def _held_row(plan: Plan, counts: Counts, group: Sequence[Buffer]) -> Row:
+    buffer = group[0]
     tensor, readers = plan.tensors[buffer.tensor], _readers(plan, counts, buffer)
     why = short(" ".join(f"#{op}" for op in readers), 16) or f"({tensor.usage.lower()})"
     if buffer.kind == "temp":
         tensor, why = replace(tensor, layout=Layout.NCHW), "(a raster's temp)"
-    cells = (show_bytes(buffer.nbytes), short(tensor.name, 20), form(tensor), f"{buffer.first}-{buffer.last}", why)
+    name = short(tensor.name, 20)
+    if len(group) > 1:
+        name = f"{len(group)}× {short(common_glob(_name_parts(plan, each) for each in group), 24)}"
+    span = f"{min(each.first for each in group)}-{max(each.last for each in group)}"
+    cells = (show_bytes(buffer.nbytes * len(group)), name, form(tensor), span, why)
     return Row(cells, plan.commands[buffer.first].op)
 
 
@@ -136,15 +159,24 @@ def _held_json(plan: Plan, counts: Counts, buffer: Buffer) -> dict[str, Any]:
 
 
 def _cost_table(model: Model, title: str, amounts: Sequence[tuple[int, Cost]]) -> list[Block]:
-    total = sum(amount for amount, _ in amounts)
+    """The same op of each repeated block shares one row, which leads to the first."""
+    costs = {cost.op_index: (amount, cost) for amount, cost in amounts if amount}
+    total = sum(amount for amount, _ in costs.values())
+    groups = group_repeats(model, costs, lambda index: (costs[index][1].flops, costs[index][1].decoded_bytes))
 
-    def row(amount: int, cost: Cost) -> Row:
-        op, flops = model.ops[cost.op_index], "?" if cost.flops is None else show_count(cost.flops)
-        figures = f"{amount / total:.0%}", flops, show_bytes(cost.weight_bytes)
-        return Row((*figures, f"#{op.index}", op.type, short(op.name)), op.index)
+    def row(module: str, ops: list[int]) -> Row:
+        op, (amount, cost) = model.ops[ops[0]], costs[ops[0]]
+        flops = "?" if cost.flops is None else show_count(cost.flops * len(ops))
+        weights = show_bytes(sum(costs[index][1].weight_bytes for index in ops))
+        kind = f"{len(ops)}× " * (len(ops) > 1) + op.type
+        kind += f" ({source})" if (source := source_type(model, op)).lower() not in op.type.lower() else ""
+        name = module if len(ops) > 1 or op.scope else op.name or "".join(model.labels[each] for each in op.writes[:1])
+        return Row(
+            (f"{amount * len(ops) / total:.0%}", flops, weights, f"#{op.index}", kind, short(name, 36)), op.index
+        )
 
-    rows = [row(*pair) for pair in sorted(amounts, key=lambda pair: -pair[0]) if pair[0]]
-    columns = (">share", ">FLOPs", ">weights", ">op", "type", "name")
+    rows = [row(*group) for group in sorted(groups, key=lambda group: -costs[group[1][0]][0] * len(group[1]))]
+    columns = (">share", ">FLOPs", ">weights", ">op", "type", "module or name")
     return [*heading(title), *first_rows(columns, rows, SHOWN)] if rows else []
 
 

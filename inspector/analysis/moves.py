@@ -1,16 +1,17 @@
 """Where data is moved without being computed on: every raster, ranked by the bytes that it writes."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any
 
 from inspector.analysis.plan import describe_plan, form, route, warning_lines
 from inspector.report import Block, Report, Row, Table, first_rows, heading
+from runtime.graph.location import locate, source_type
 from runtime.layout import batch_channel_area
 from runtime.model import Model, Usage
+from runtime.patterns import common_glob, repeat_key
 from runtime.plan.compose import Strided, composed
 from runtime.plan.plan import Command, Plan, PlannedTensor, Raster
 from runtime.plan.region import Axis, merged
@@ -21,9 +22,7 @@ from runtime.value import Value
 RANKED_FIRST = 12  # the others come last, so that they do not push the summaries out of sight
 EXPLAINED = 3  # the worst rasters, whose reasons are spelt out
 SHOWN_GROUPS = 12
-DEEPEST_PREFIX = 6  # in parts of a name
 RESHAPE = "reshape"
-_RELABELLING = ("reshape", "squeeze", "flatten", "expanddims", "identity")
 
 _PASSES = {
     "pack": "plain memory into NC4HW4",
@@ -43,6 +42,7 @@ class Move:
     raster: Raster
     route: str
     nbytes: int  # written, over all of its passes
+    cause: int  # the op that makes it necessary
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,44 +53,44 @@ class Cancelling:
 
 
 def moves_report(model: Model, plan: Plan) -> Report:
-    moves = sorted(_moves(plan), key=lambda move: -move.nbytes)
+    moves = sorted(_moves(model, plan), key=lambda move: -move.nbytes)
     total = sum(move.nbytes for move in moves)
     computed = sum(plan.tensors[index].nbytes for each in plan.commands if not each.raster for index in each.outputs)
-    routes, prefixes = _grouped(moves, lambda move: move.route), _by_prefix(model, moves, total)
+    routes, modules = _grouped(moves, lambda move: move.route), _by_module(model, moves)
     pairs = list(_cancelling(model, plan))
     data = {
         "bytes": total,
         "computed_bytes": computed,
         "moves": [_move_json(model, plan, move) for move in moves],
-        "routes": _groups_json(routes),
-        "prefixes": _groups_json(prefixes),
+        "routes": [{"name": group[0].route, **_totals(group)} for group in routes],
+        "modules": [{"name": name, "source_op": kind, **_totals(group)} for name, kind, group in modules],
         "cancelling": [asdict(pair) for pair in pairs],
     }
     blocks: list[Block] = [Line(f"Data movement in {model.path.name}: {describe_plan(plan)}.", "heading")]
     if not moves:
         return Report([*blocks, "No op of this model only moves data."], data)
-    blocks.append(
-        Line(
-            f"{plural(len(moves), 'raster')} write {show_bytes(total)}, {_share(total, total + computed)} of all "
-            "that the commands write. These are bytes, not time."
-        )
-    )
+    share = _share(total, total + computed)
+    blocks.append(f"{plural(len(moves), 'raster')} write {show_bytes(total)}, {share} of all the bytes written.")
+    blocks.append(Line("Every share here is of bytes, not of time. `opscope profile` measures the time.", "note"))
     blocks += warning_lines(model, plan)
-    blocks += [*heading("Worst first"), _ranking(model, plan, moves[:RANKED_FIRST], total)]
-    used = dict.fromkeys(name for each in routes for name in each.split("+"))
+    ranking: list[Block] = [*heading("Worst first"), _ranking(model, plan, moves[:RANKED_FIRST], total)]
+    by_module = _module_table(modules, total) if len(modules) < len(moves) else []
+    repeated = any("*" in name for name, _, _ in modules)
+    blocks += [*by_module, *ranking] if repeated else ranking
+    used = dict.fromkeys(name for group in routes for name in group[0].route.split("+"))
     blocks.append(Line("; ".join(f"{name}: {_PASSES[name]}" for name in used) + ".", "note"))
     for move in moves[:EXPLAINED] if plan.engine else ():
         blocks += _explanation(model, plan, move)
     if pairs:
         blocks += [*heading("Moves that cancel"), *(_advice(model, plan, pair) for pair in pairs)]
-    blocks += _group_table("By route", routes, total) if len(routes) > 1 else ()
-    blocks += _group_table("By name prefix", prefixes, total) if len(prefixes) > 1 else ()
+    blocks += _route_table(routes, total) if len(routes) > 1 else ()
+    blocks += () if repeated else by_module
     if rest := moves[RANKED_FIRST:]:
         blocks += [*heading(f"The other {plural(len(rest), 'raster')}"), _ranking(model, plan, rest, total)]
     return Report(blocks, data)
 
 
-def _moves(plan: Plan) -> Iterator[Move]:
+def _moves(model: Model, plan: Plan) -> Iterator[Move]:
     for position, command in enumerate(plan.commands):
         if (raster := command.raster) is None:
             continue
@@ -99,7 +99,7 @@ def _moves(plan: Plan) -> Iterator[Move]:
         if path is None:
             whole = [merged(region.axes) for region in raster.regions] in ([[]], [[Axis(output.size, 1, 1)]])
             if whole and plan.tensors[raster.regions[0].origin].size == output.size:
-                yield Move(position, command, raster, RESHAPE, 0)
+                yield Move(position, command, raster, RESHAPE, 0, command.op)
                 continue
             written = dense
         elif path.convert:
@@ -110,32 +110,53 @@ def _moves(plan: Plan) -> Iterator[Move]:
         else:
             written += sum(plan.tensors[index].size * plan.tensors[index].itemsize for index in path.temps_made)
             written += dense * path.need_zero + output.nbytes * path.temp_output
-        yield Move(position, command, raster, route(plan, command), written)
+        yield Move(position, command, raster, route(plan, command), written, _cause(model, plan, command))
 
 
 def _share(part: int, whole: int) -> str:
     return f"{part / max(whole, 1):.0%}"
 
 
-def _op_types(model: Model, ops: Iterable[int], width: int = 80) -> str:
-    """As in "Reshape, 2×Permute". If that is too wide, those that say least are only counted."""
-    kinds = [model.ops[op].type for op in ops]
-    for dropped in ((), _RELABELLING, (*_RELABELLING, "convert")):
-        shown = [kind for kind in kinds if not any(word in kind.lower() for word in dropped)] or kinds[-1:]
-        runs = ((kind, len(list(run))) for kind, run in groupby(shown))
+def _cause(model: Model, plan: Plan, command: Command) -> int:
+    """The first op that reorders data. A mere change of layout is due to the op that needs plain memory."""
+    assert command.raster
+    raster = command.raster
+    if (first := next((op for op in raster.fused if _reorders(model, plan, op)), None)) is not None:
+        return first
+    if raster.path and raster.path.convert and plan.tensors[command.outputs[0]].is_packed:
+        writer = model.producer.get(raster.regions[0].origin)
+        return command.op if writer is None or model.ops[writer].declares else writer
+    return command.op if not raster.fused or (raster.path and raster.path.convert) else raster.fused[-1]
+
+
+def _reorders(model: Model, plan: Plan, op: int) -> bool:
+    """Whether the op does more than give its input another shape or layout."""
+    for tensor in (plan.tensors[index] for index in model.ops[op].writes if index in plan.tensors):
+        regions = tensor.own_regions or ()
+        if len(regions) != 1 or regions[0].count != plan.tensors[regions[0].origin].size:
+            return True
+        if not _keeps_order(Strided.of(regions[0])):
+            return True
+    return False
+
+
+def _op_types(model: Model, plan: Plan, ops: Sequence[int], width: int = 80) -> str:
+    """As in "Reshape, 2×Permute". If that is too wide, the ops that reorder nothing are only counted."""
+    for shown in (ops, [op for op in ops if _reorders(model, plan, op)] or ops[-1:]):
+        runs = ((kind, len(list(run))) for kind, run in groupby(model.ops[op].type for op in shown))
         text = ", ".join(kind if count == 1 else f"{count}×{kind}" for kind, count in runs)
-        text += f" +{len(kinds) - len(shown)}" if len(shown) < len(kinds) else ""
+        text += f" +{len(ops) - len(shown)}" if len(shown) < len(ops) else ""
         if len(text) <= width:
             return text
-    return short(shown[-1], width - 4) + (f" +{len(kinds) - 1}" if len(kinds) > 1 else "")
+    return short(model.ops[shown[-1]].type, width - 4) + (f" +{len(ops) - 1}" if len(ops) > 1 else "")
 
 
 def _ranking(model: Model, plan: Plan, moves: Sequence[Move], total: int) -> Table:
     def row(move: Move) -> Row:
         command = move.command
         cells = (show_bytes(move.nbytes), _share(move.nbytes, total), f"#{command.op}", move.route)
-        ops = _op_types(model, move.raster.fused, 24)
-        return Row((*cells, ops, short(plan.tensors[command.outputs[0]].name, 18)), command.op)
+        ops = _op_types(model, plan, move.raster.fused, 24)
+        return Row((*cells, ops, short(plan.tensors[command.outputs[0]].name, 18)), command.op, move.position)
 
     return Table((">bytes", ">share", ">op", "route", "source ops", "result"), [row(move) for move in moves])
 
@@ -144,63 +165,68 @@ def _explanation(model: Model, plan: Plan, move: Move) -> Iterator[Block]:
     op, output = move.command.op, plan.tensors[move.command.outputs[0]]
     sources = dict.fromkeys(form(plan.tensors[region.origin]) for region in move.raster.regions)
     yield ""
-    yield Line(f"Why {show_bytes(move.nbytes)} at op {model.ops[op].title}", "heading", op)
-    change = f"{_op_types(model, move.raster.fused)}: {', '.join(list(sources)[:3]) or 'nothing'} → {form(output)}."
+    yield Line(f"Why {show_bytes(move.nbytes)} at op {model.ops[op].title}", "heading", op, command=move.position)
+    change = (
+        f"{_op_types(model, plan, move.raster.fused)}: {', '.join(list(sources)[:3]) or 'nothing'} → {form(output)}."
+    )
+    cause = model.ops[move.cause]
+    kind, place = source_type(model, cause), locate(model, cause)
+    if place:
+        change += f" It comes from the {kind} in {place}."
     for sentence in (change, *(move.raster.path.reasons if move.raster.path else ())):
-        yield Line(f"  {sentence}", op=op)
+        yield Line(f"  {sentence}", op=op, command=move.position)
 
 
 def _advice(model: Model, plan: Plan, pair: Cancelling) -> Line:
     first, second = plan.commands[pair.first], plan.commands[pair.second]
     result = plan.tensors[second.outputs[0]]
     if first is second and second.raster:
-        ops = _op_types(model, second.raster.fused)
+        ops = _op_types(model, plan, second.raster.fused)
         text = f"#{second.op}: the {pair.kind}s in {ops} undo each other, but a copy of {form(result)} remains."
     else:
         text = f"#{second.op} undoes the {pair.kind} of #{first.op}; only elementwise ops lie between."
-    return Line(f"  {text}", op=second.op)
+    return Line(f"  {text}", op=second.op, command=pair.second)
 
 
-def _grouped(moves: Sequence[Move], key: Callable[[Move], str]) -> dict[str, list[Move]]:
-    groups: dict[str, list[Move]] = defaultdict(list)
+def _grouped(moves: Sequence[Move], key: Callable[[Move], Hashable]) -> list[list[Move]]:
+    """The groups with most bytes come first."""
+    groups: dict[Hashable, list[Move]] = defaultdict(list)
     for move in moves:
         groups[key(move)].append(move)
-    return dict(sorted(groups.items(), key=lambda group: -_bytes(group[1])))
+    return sorted(groups.values(), key=_bytes, reverse=True)
 
 
 def _bytes(moves: Sequence[Move]) -> int:
     return sum(move.nbytes for move in moves)
 
 
-def _by_prefix(model: Model, moves: Sequence[Move], total: int) -> dict[str, list[Move]]:
-    """By the shortest prefixes of which none holds more than a third of the bytes in many rasters."""
-
-    def at(depth: int) -> dict[str, list[Move]]:
-        def prefix(move: Move) -> str:
-            op = model.ops[move.command.op]
-            name = op.name or "".join(model.tensors[index].name for index in op.writes[:1])
-            parts = re.findall(r"[/.]*[^/.]+", name)
-            return "".join(parts[: min(depth, len(parts) - 1)]) or re.split(r"[_:]*\d", name)[0] or op.type
-
-        return _grouped(moves, prefix)
-
-    levels = (at(depth) for depth in range(1, DEEPEST_PREFIX))
-    balanced = (
-        groups for groups in levels if all(_bytes(group) * 3 <= total or len(group) < 4 for group in groups.values())
-    )
-    return next(balanced, None) or at(DEEPEST_PREFIX)
+def _totals(moves: Sequence[Move]) -> dict[str, int]:
+    return {"bytes": _bytes(moves), "rasters": len(moves)}
 
 
-def _group_table(title: str, groups: dict[str, list[Move]], total: int) -> list[Block]:
-    rows = [
-        Row((show_bytes(_bytes(group)), _share(_bytes(group), total), str(len(group)), name), group[0].command.op)
-        for name, group in groups.items()
-    ]
-    return [*heading(title), *first_rows((">bytes", ">share", ">rasters", ""), rows, SHOWN_GROUPS)]
+def _by_module(model: Model, moves: Sequence[Move]) -> list[tuple[str, str, list[Move]]]:
+    """The rasters of each kind of source op in each module, with a module's repeats taken together."""
+    kinds = {move.cause: source_type(model, model.ops[move.cause]) for move in moves}
+    groups = _grouped(moves, lambda move: (repeat_key(model.scopes[move.cause]), kinds[move.cause]))
+    return [(common_glob(model.scopes[move.cause] for move in each), kinds[each[0].cause], each) for each in groups]
 
 
-def _groups_json(groups: dict[str, list[Move]]) -> list[dict[str, Any]]:
-    return [{"name": name, "bytes": _bytes(group), "rasters": len(group)} for name, group in groups.items()]
+def _group_row(group: Sequence[Move], total: int, *names: str) -> Row:
+    """It leads to the group's largest raster."""
+    cells = (show_bytes(_bytes(group)), _share(_bytes(group), total), f"{len(group):,}", *names)
+    return Row(cells, group[0].command.op, group[0].position)
+
+
+def _route_table(routes: Sequence[Sequence[Move]], total: int) -> list[Block]:
+    rows = [_group_row(group, total, group[0].route) for group in routes]
+    return [*heading("By route"), *first_rows((">bytes", ">share", ">rasters", ""), rows, SHOWN_GROUPS)]
+
+
+def _module_table(modules: Sequence[tuple[str, str, list[Move]]], total: int) -> list[Block]:
+    named = any(name for name, _, _ in modules)
+    rows = [_group_row(group, total, kind, name) for name, kind, group in modules]
+    columns = (">bytes", ">share", ">rasters", "source op", "module" if named else "")
+    return [*heading("By module" if named else "By source op"), *first_rows(columns, rows, SHOWN_GROUPS)]
 
 
 def _move_json(model: Model, plan: Plan, move: Move) -> dict[str, Any]:
@@ -213,6 +239,7 @@ def _move_json(model: Model, plan: Plan, move: Move) -> dict[str, Any]:
         "tensor": plan.tensors[command.outputs[0]].name,
         "bytes": move.nbytes,
         "route": move.route,
+        "module": ".".join(model.scopes[move.cause]),
         "path": path and path.path,
         "source_ops": [
             {"index": op, "name": model.ops[op].name, "type": model.ops[op].type} for op in move.raster.fused

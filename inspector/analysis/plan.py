@@ -1,22 +1,27 @@
 """The plan as a list of commands, and one raster in full."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 
 from inspector.analysis.plan_json import command_json, plan_json, regions_json
 from inspector.report import Block, Report, Row, Table, first_rows, heading
 from runtime.errors import UsageError
+from runtime.formats.format import EngineBug
+from runtime.formats.registry import FORMATS
 from runtime.model import Model
 from runtime.plan.counts import Counts
 from runtime.plan.plan import Command, Plan, PlannedTensor, RasterPath
 from runtime.plan.region import Region
 from runtime.text import Line, plural, short, show_bytes
-from runtime.value import show_shape
+from runtime.value import Value, show_shape
 
 SHOWN_REGIONS = 64  # in the text; the JSON has them all
 SHOWN_OPS = 12
+SHOWN_BUGS = 6
 
 
-def plan_report(model: Model, plan: Plan) -> Report:
+def plan_report(model: Model, plan: Plan, shapes: Mapping[int, Value] | None = None) -> Report:
+    """With the `shapes` that the plan was made from, it also warns of the engine's bugs in ops that are no rasters."""
     counts = Counts(plan)
     rasters = sum(command.raster is not None for command in plan.commands)
     virtual = sum(not tensor.materialised for tensor in plan.tensors.values())
@@ -31,7 +36,26 @@ def plan_report(model: Model, plan: Plan) -> Report:
     if plan.approximate:
         kinds = ", ".join(sorted({model.ops[op].type for op in plan.approximate}))
         blocks += ["", Line(f"~ These commands and counts may differ from {plan.engine}'s: {kinds}.", "note")]
-    return Report([*blocks, *warning_lines(model, plan)], plan_json(model, plan))
+    bugs = list(FORMATS[model.format].engine_bugs(model, shapes)) if shapes else []
+    warned = tuple(warning for command in plan.commands for warning in command.warnings)
+    blocks += [
+        *warning_lines(model, plan),
+        *bug_lines(model, (bug for bug in bugs if not bug.message.startswith(warned))),
+    ]
+    return Report(blocks, plan_json(model, plan) | {"engine_bugs": [asdict(bug) for bug in bugs]})
+
+
+def bug_lines(model: Model, bugs: Iterable[EngineBug]) -> Iterator[Line]:
+    """A bug that strikes several ops is described once."""
+    struck: dict[str, list[EngineBug]] = {}
+    for bug in sorted(bugs, key=lambda bug: bug.harmless):
+        struck.setdefault(bug.message, []).append(bug)
+    for first, *rest in list(struck.values())[:SHOWN_BUGS]:
+        where = f"op {model.ops[first.op].title}" + f" and {len(rest):,} more" * bool(rest)
+        yield Line("")
+        yield Line(f"Known engine bug, at {where}: {first.message}", "note" if first.harmless else "warning", first.op)
+    if len(struck) > SHOWN_BUGS:
+        yield Line(f"There are {len(struck) - SHOWN_BUGS:,} more; --json lists them all.", "note")
 
 
 def describe_plan(plan: Plan) -> str:
@@ -61,10 +85,12 @@ def route(plan: Plan, command: Command) -> str:
 
 
 def warning_lines(model: Model, plan: Plan) -> Iterator[Line]:
-    for command in plan.commands:
+    for position, command in enumerate(plan.commands):
         for warning in command.warnings:
             yield Line("")
-            yield Line(f"Warning, at op {model.ops[command.op].title}: {warning}", "warning", command.op)
+            yield Line(
+                f"Warning, at op {model.ops[command.op].title}: {warning}", "warning", command.op, command=position
+            )
 
 
 def _command_row(plan: Plan, position: int, command: Command) -> Row:
@@ -78,7 +104,7 @@ def _command_row(plan: Plan, position: int, command: Command) -> Row:
         str(results[0].use_count) if results else "",
         short(", ".join(plan.tensors[index].name for index in command.released), 16),
     )
-    return Row(cells, command.op)
+    return Row(cells, command.op, position)
 
 
 def raster_report(model: Model, plan: Plan, position: int) -> Report:

@@ -73,7 +73,7 @@ def dimensions(model: Model, inputs: Shapes) -> list[Dimension]:
     """Axes of one name and size change together, and so do those of inputs of one shape."""
     import networkx as nx
 
-    groups = nx.utils.UnionFind()
+    groups: nx.utils.UnionFind[tuple[int, int]] = nx.utils.UnionFind()
     first: dict[object, tuple[int, int]] = {}
     for tensor, value in inputs.items():
         names = dict(enumerate(model.tensors[tensor].dim_names))

@@ -78,7 +78,7 @@ class SizeSearch:
             return None
         absorbing = {
             index
-            for each in self.dimensions
+            for each in filter(self._is_free, self.dimensions)
             for index, lock in attempt(self.model, self.ops, values, doubled(each, inputs)).locks.items()
             if lock.kind is LockKind.ABSORBS
         }
@@ -148,15 +148,14 @@ class SizeSearch:
 
         return {index: restored(index, value) for index, value in inputs.items()}
 
+    def _is_free(self, dimension: Dimension) -> bool:
+        """Whether the file leaves it open, or the user has overridden it."""
+        tensor, axis = dimension.axes[0]
+        return dict(enumerate(self.model.tensors[tensor].shape or ())).get(axis) != dimension.size(self.given)
+
     def _movable(self, inputs: Shapes) -> list[tuple[Dimension, ...]]:
-        """An image's height and width together, and then each dimension that the file leaves free."""
-
-        def is_free(dimension: Dimension) -> bool:
-            tensor, axis = dimension.axes[0]
-            stated = dict(enumerate(self.model.tensors[tensor].shape or ())).get(axis)
-            return stated is None or stated != dimension.size(self.given)
-
-        free = list(filter(is_free, self.dimensions))
+        """An image's height and width together, and then each free dimension."""
+        free = list(filter(self._is_free, self.dimensions))
         spatial = [
             tuple(each for each in free if each.axes[0][0] == tensor and is_spatial(value, each.axes[0][1]))
             for tensor, value in inputs.items()

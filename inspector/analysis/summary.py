@@ -1,21 +1,28 @@
 """What a model expects and holds, found without running it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
+from inspector.analysis.fixed_shapes import size_warnings
+from inspector.analysis.plan import bug_lines
 from inspector.job import Job
-from inspector.report import Block, Report, Row, Table
+from inspector.report import Block, Report, Row, Table, first_rows
 from runtime.display.snapshot import describe_quantization
 from runtime.formats.registry import FORMATS
+from runtime.graph.costs import parameter_count
+from runtime.graph.location import file_name
+from runtime.graph.modules import Module, module_tree
 from runtime.graph.shapes import Inference, infer
 from runtime.graph.unreferenced import compacted, unreferenced, wasted_bytes
-from runtime.model import Model, Tensor, Usage
+from runtime.model import Model, Op, Tensor, Usage
 from runtime.plan.build import make_plan
-from runtime.text import Line, plural, show_bytes
-from runtime.value import Opaque, show_shape
+from runtime.text import Line, plural, show_bytes, show_count
+from runtime.value import Opaque, Value, show_shape
 
 MAX_PROBLEMS = 10
+MAX_MODULES = 16
 
 
 def summary(job: Job, *, detailed: bool) -> Report:
@@ -30,13 +37,20 @@ def summary(job: Job, *, detailed: bool) -> Report:
     blocks += [Line(note, "note") for note in model.notes]
     if len(model.signatures) > 1:
         blocks.append(f"Signatures, for --signature: {', '.join(model.signatures)}")
-    blocks += ["", _edges(job, inference), "", _op_counts(model), *_problems(model, inference)]
+    blocks += ["", _edges(job, inference), *_modules(model), "", _op_counts(model), *_problems(model, inference)]
+    shapes = _complete_shapes(job, inference)
+    bugs = [
+        bug for bug in FORMATS[model.format].engine_bugs(model, shapes) if job.needed is None or bug.op in job.needed
+    ]
+    warnings = size_warnings(job) if job.options.gives_inputs else []
+    blocks += [*[""] * bool(warnings), *warnings, *bug_lines(model, bugs)]
     if unused:
         waste = f"{plural(len(unused), 'tensor')} that nothing refers to, wasting {show_bytes(wasted_bytes(model))}"
         blocks += ["", Line(f"The file holds {waste}. `opscope info --compact` lists them.", "warning")]
     data: dict[str, Any] = {"format": model.format, "metadata": dict(model.metadata), "unreferenced": unused}
     data["errors"] = [{"op": op, "message": str(error)} for op, error in inference.errors.items()]
-    return Report(blocks, data | (_listed(job, inference) if detailed else {}))
+    data |= {"engine_bugs": [asdict(bug) for bug in bugs], "size_warnings": [line.text for line in warnings]}
+    return Report(blocks, data | (_listed(job, inference, shapes) if detailed else {}))
 
 
 def compacted_report(model: Model) -> Report:
@@ -62,8 +76,36 @@ def plain_usage(model: Model, index: int) -> Usage:
 
 
 def _inference(job: Job) -> Inference:
-    """Only what the user said settles a free dimension; the sizes that a run would invent do not."""
+    """Only what the user said settles a free dimension; the default sizes of a run do not."""
     return infer(job.model, job.stated_inputs())
+
+
+def _complete_shapes(job: Job, inference: Inference) -> dict[int, Value]:
+    """The shapes with each free dimension at the size that a run would give it."""
+    sized = job.stated_inputs(invent=True)
+    whole = inference if all(inference[index].value for index in sized) else infer(job.model, sized)
+    return {index: each.value for index, each in whole.tensors.items() if each.value is not None}
+
+
+def _modules(model: Model) -> list[Block]:
+    """The outermost modules that the file names. One that holds most of the model gives way to its children."""
+    if model.derive_scopes:
+        return []
+    root = module_tree(model)
+
+    def outermost(parent: Module) -> Iterator[Module]:
+        for child in (each for each in parent.children if isinstance(each, Module)):
+            has_modules = any(isinstance(each, Module) for each in child.children)
+            if has_modules and not child.repeats and 2 * len(child.ops) > len(root.ops):
+                yield from outermost(child)
+            else:
+                yield child
+
+    rows = [
+        Row((f"{len(each.ops):,}", show_count(parameter_count(model, each.ops)), each.name), each.ops[0])
+        for each in outermost(root)
+    ]
+    return ["", *first_rows((">ops", ">parameters", "module"), rows, MAX_MODULES)] if rows else []
 
 
 def _edges(job: Job, inference: Inference) -> Table:
@@ -91,16 +133,28 @@ def _edges(job: Job, inference: Inference) -> Table:
 def _op_counts(model: Model) -> Table:
     counts = Counter(op.type for op in model.ops)
     first = {op.type: op.index for op in reversed(model.ops)}
-    blocked = Counter(op.type for op in model.ops if not op.supported)
-    rows = [
-        Row((f"{count:,}", kind, f"{blocked[kind]:,} cannot run" if blocked[kind] else ""), first[kind])
-        for kind, count in counts.most_common()
-    ]
-    return Table((">count", "op", ""), rows)
+    blocked = Counter(op.type for op in _reachable_ops(model) if not op.supported)
+    versions = sorted({(op.type, op.version) for op in model.ops if op.version is not None})
+
+    def row(kind: str, count: int) -> Row:
+        numbers = [", ".join(str(version) for each, version in versions if each == kind)] if versions else []
+        return Row(
+            (f"{count:,}", kind, *numbers, f"{blocked[kind]:,} cannot run" if blocked[kind] else ""), first[kind]
+        )
+
+    return Table((">count", "op", *[">version"] * bool(versions), ""), [row(*each) for each in counts.most_common()])
+
+
+def _reachable_ops(model: Model) -> list[Op]:
+    """All but those of a graph that nothing enters, where a reader keeps the ops that no output needs."""
+    entered = {model.entry, *model.signatures.values(), *(graph for op in model.ops for graph in op.subgraphs)}
+    return [op for op in model.ops if model.graph_of.get(op.index) in entered]
 
 
 def _problems(model: Model, inference: Inference) -> Iterator[Block]:
-    problems = {op.problem: (op.index, f"Op {op.title}: {op.problem}.") for op in reversed(model.ops) if op.problem}
+    problems = {
+        op.problem: (op.index, f"Op {op.title}: {op.problem}.") for op in _reachable_ops(model)[::-1] if op.problem
+    }
     found = sorted([*problems.values(), *((op, str(error)) for op, error in inference.errors.items())])
     yield from [""] * bool(found)
     yield from (Line(text, "warning", op) for op, text in found[:MAX_PROBLEMS])
@@ -108,12 +162,9 @@ def _problems(model: Model, inference: Inference) -> Iterator[Block]:
         yield f"There are {len(found) - MAX_PROBLEMS:,} more such problems."
 
 
-def _listed(job: Job, inference: Inference) -> dict[str, Any]:
+def _listed(job: Job, inference: Inference, shapes: Mapping[int, Value]) -> dict[str, Any]:
     model = job.model
-    sized = job.stated_inputs(invent=True)
-    whole = inference if all(inference[index].value for index in sized) else infer(model, sized)
-    values = {index: each.value for index, each in whole.tensors.items() if each.value is not None}
-    planned = make_plan(model, values, only=job.only).tensors
+    planned = make_plan(model, shapes, only=job.only).tensors
 
     def tensor(index: int) -> dict[str, Any]:
         known, declared, plan = inference[index], model.tensors[index], planned.get(index)
@@ -140,6 +191,9 @@ def _listed(job: Job, inference: Inference) -> dict[str, Any]:
             "inputs": names(op.inputs),
             "outputs": names(op.outputs),
             "supported": op.supported,
+            "version": op.version,
+            "scope": model.scopes[op.index],
+            "source": op.source and {"file": file_name(op.source), "line": op.source.line},
         }
         for op in model.ops
     ]
@@ -147,5 +201,6 @@ def _listed(job: Job, inference: Inference) -> dict[str, Any]:
         "inputs": [tensor(index) for index in job.needed_inputs],
         "outputs": [tensor(index) for index in job.only or model.outputs],
         "ops": ops,
+        "derived_scopes": model.derive_scopes is not None and any(model.scopes),
         "tensors": [tensor(index) for index in range(len(model.tensors))],
     }

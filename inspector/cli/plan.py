@@ -44,8 +44,10 @@ def plan(job: Job, pack: int, threads: int, moves: bool, memory: bool, raster: s
         report = raster_report(model, made, _raster_position(job, made, raster))
     elif memory:
         report = memory_report(model, made, values)
+    elif moves:
+        report = moves_report(model, made)
     else:
-        report = (moves_report if moves else plan_report)(model, made)
+        report = plan_report(model, made, values)
     tell(*model.notes, *job.feed.notes, *_gaps(job, made))
     show(report, as_json)
 

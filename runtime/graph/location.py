@@ -1,5 +1,6 @@
 """Where an op comes from in its author's program: the module, the source line and that line's text."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
@@ -8,6 +9,8 @@ from runtime.model import Model, Op, SourceLine
 from runtime.text import printable
 
 _LARGEST_SOURCE = 2 << 20  # bytes
+_LONGEST_EXPANSION = 32  # ops that a converter makes of one
+_TRACED_NAME = re.compile(r"/([A-Z][A-Za-z0-9]*)(?:_\d+)?(?:_output_\d+)?(?:__\w+)?$")  # `/act/PRelu_1_output_0`
 _LONGEST_LINE = 160  # characters
 
 
@@ -31,6 +34,23 @@ def locate(model: Model, op: Op) -> Location:
     if op.source is None:
         return Location(module)
     return Location(module, f"{file_name(op.source)}:{op.source.line}", source_text(op.source, model.path.parent))
+
+
+def source_type(model: Model, op: Op) -> str:
+    """The type of the exported op that a converter made this one from, if names tell; otherwise its own type.
+
+    The converter leaves the exported name on the last of the ops that it makes, so the way leads through readers.
+    """
+    piece = op
+    for _ in range(_LONGEST_EXPANSION if op.scope and op.source is None else 0):
+        if "/" in piece.name:
+            found = _TRACED_NAME.search(piece.name.partition(";")[0])
+            return found[1] if found else op.type
+        readers = [reader for tensor in piece.writes for reader in model.readers.get(tensor, ())]
+        if not readers or model.ops[readers[0]].scope != op.scope:
+            break
+        piece = model.ops[readers[0]]
+    return op.type
 
 
 def file_name(source: SourceLine) -> str:

@@ -1,6 +1,7 @@
-"""A set of ops as a short list of names that the user can type."""
+"""Short ways to name many ops: as patterns that the user can type, and as the repeats of one op."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import groupby
 
 from runtime.model import Model, Op
@@ -25,7 +26,7 @@ def summarise_ops(model: Model, ops: Iterable[int]) -> list[str]:
     }
     repeats: dict[Scope, list[Scope]] = {}
     for scope in (scope for scope in model.modules if scope in whole and scope[:-1] not in whole):
-        repeats.setdefault((*repeat_key(scope)[:-1], split_number(scope[-1])[0]), []).append(scope)
+        repeats.setdefault(repeat_key(scope), []).append(scope)
     first_op: dict[str, int] = {}
     left = set(wanted)
     for scopes in repeats.values():
@@ -37,14 +38,25 @@ def summarise_ops(model: Model, ops: Iterable[int]) -> list[str]:
     return sorted(first_op, key=first_op.__getitem__)
 
 
+def group_repeats(model: Model, ops: Iterable[int], key: Callable[[int], Hashable]) -> list[tuple[str, list[int]]]:
+    """Gather the same op of each repeated block, if their keys are equal. Each group comes with its modules' glob."""
+    seen: Counter[Hashable] = Counter()
+    groups: dict[Hashable, list[int]] = {}
+    for index in ops:
+        op, scope = model.ops[index], model.scopes[index]
+        kind = (op.type, op.variant, key(index))
+        seen[scope, kind] += 1
+        groups.setdefault((repeat_key(scope), kind, seen[scope, kind]), []).append(index)
+    return [(common_glob(model.scopes[index] for index in group), group) for group in groups.values()]
+
+
 def _candidates(scopes: list[Scope]) -> Iterator[tuple[str, list[Scope]]]:
     """Patterns for the repeats of a module, the widest first, each with the modules that it is meant for."""
     yield common_glob(scopes), scopes
-    by_leaf: dict[Scope, list[Scope]] = {}
+    by_leaf: dict[str, list[Scope]] = {}
     for scope in scopes:
-        by_leaf.setdefault(repeat_key(scope), []).append(scope)
-    for group in by_leaf.values():
-        yield common_glob(group), group
+        by_leaf.setdefault(scope[-1], []).append(scope)
+    yield from ((common_glob(group), group) for group in by_leaf.values() if len(group) > 1)
     for group in (scopes, *by_leaf.values()):
         yield from _ranges(group)
     yield from ((".".join(scope), [scope]) for scope in scopes)
