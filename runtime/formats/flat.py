@@ -9,6 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -87,6 +88,19 @@ class Table:
     def slots(self) -> list[int]:
         """The slots of the fields that it holds."""
         return [slot for slot, offset in enumerate(self._offsets) if offset]
+
+    def inline_bits(self) -> dict[int, np.unsignedinteger[Any]]:
+        """Each field's own bits, by slot. The file does not say how wide a field is, so padding may be included."""
+        buffer, position = self._buffer, self._position
+        size = buffer.number(U16, position - buffer.number(I32, position) + 2)
+        starts = sorted({*filter(None, self._offsets), size})
+        widths = {start: 1 << min(end - start, 8).bit_length() - 1 for start, end in pairwise(starts)}
+        if starts[-1] != size or size in self._offsets:
+            raise FileError(f"it is damaged: a field lies outside the table at byte {position:,}")
+        spans = {
+            slot: buffer.span(position + start, widths[start]) for slot, start in enumerate(self._offsets) if start
+        }
+        return {slot: np.frombuffer(span, f"<u{len(span)}")[0] for slot, span in spans.items()}
 
     def scalar(self, slot: int, kind: struct.Struct, default: Any = 0) -> Any:
         position = self._find(slot)

@@ -9,9 +9,9 @@ import pytest
 
 from runtime.errors import FileError
 from runtime.execute import run
+from runtime.formats.flat_copy import flatbuffer
 from runtime.load import load
 from runtime.value import Value
-from samples.make.ms.writer import flatbuffer
 from tests.runtime.formats.tflite.compare import normal, single
 
 X = normal(2, 3)

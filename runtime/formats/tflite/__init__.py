@@ -13,4 +13,5 @@ FORMAT = Format(
     recognises,
     read=lazy(f"{__name__}.reader:read"),
     engine_bugs=lazy(f"{__name__}.bugs:engine_bugs"),
+    write_cut=lazy(f"{__name__}.writer:write_cut"),
 )

@@ -77,4 +77,4 @@ def _in_litertlm(data: memoryview) -> Iterator[BundledModel]:
         items = (each for each in section["items"] if each["kind"] == _STRING_VALUE and each["value"])
         name = next((each["value"].string(0) for each in items if each["key"] == "model_type"), None)
         names.add(name := name if name and name not in names else f"section_{position}")
-        yield BundledModel(name, end - start, partial(data.__getitem__, slice(start, end)))
+        yield BundledModel(name, end - start, data[start:end].toreadonly)

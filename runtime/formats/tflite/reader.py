@@ -15,7 +15,7 @@ from runtime.formats.tflite.ops.spectral import TAKES_COMPLEX
 from runtime.formats.tflite.options import builtin_options, custom_options, unknown_option
 from runtime.formats.tflite.resources import with_start_flags, with_variables
 from runtime.formats.tflite.result_types import with_result_types
-from runtime.formats.tflite.tensors import problem_of, read_tensors, scale_and_zero_point
+from runtime.formats.tflite.tensors import has_stray_axis, problem_of, read_tensors, scale_and_zero_point
 from runtime.model import Graph, Model, Op, Tensor, Trait
 from runtime.value import Layout
 
@@ -57,6 +57,7 @@ def read(path: Path, data: memoryview) -> Model:
         layout=Layout.NHWC,
         signatures={each["key"]: each["subgraph"] for each in file["signatures"] if each["key"]},
         metadata=_metadata(file, buffers),
+        notes=tuple(_notes(file)),
     )
 
 
@@ -124,6 +125,15 @@ def _channels_first_inputs(tensors: Sequence[Tensor], ops: Sequence[Op], graphs:
         order = tensors[op.reads[-1]].data
         if op.type == "TRANSPOSE" and order and order.shape == (4,) and order.array().tolist() == [0, 2, 3, 1]:
             yield from {origin[op.reads[0]], op.reads[0]}
+
+
+def _notes(file: Record) -> Iterator[str]:
+    stray = (record for subgraph in file["subgraphs"] for record in subgraph["tensors"] if has_stray_axis(record))
+    if record := next(stray, None):
+        yield (
+            f"Tensor {record['name'] or ''!r} has one axis, but its scales are said to run along axis "
+            f"{record['quantization']['axis']}. opscope takes that as axis 0, but LiteRT 2.4.1 refuses the file."
+        )
 
 
 def _metadata(file: Record, buffers: Buffers) -> dict[str, str]:

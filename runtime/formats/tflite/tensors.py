@@ -39,6 +39,13 @@ def problem_of(record: Record) -> str:
     return f"has a {kind} quantisation that opscope does not support"
 
 
+def has_stray_axis(record: Record) -> bool:
+    """Old converters gave a bias the axis of its filter's scales, and today's LiteRT refuses that."""
+    stored = record["quantization"]
+    scaled = stored and stored["scale"] is not None and stored["scale"].size > 0
+    return bool(scaled and len(record["shape"] or ()) == 1 and stored["axis"] > 0)
+
+
 def scale_and_zero_point(record: Record) -> tuple[float, int] | None:
     """Of a tensor that an op lists only to state how it rounds a value inside itself."""
     dtype = dtype_of(record["type"])

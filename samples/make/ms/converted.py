@@ -94,8 +94,9 @@ def stylised() -> Source:
     window = {"kernel_shape": [1, 1], "pads": [0] * 4, "dilations": [1, 1], "strides": [1, 1]}
     normalised("first", "x")
     normalised("second", net.op("Conv", "mixed", "x", net.weight("mixed.w", 4, 4, 1, 1, spread=1), **window))
-    shape = [1, 4, 4, 4]
-    return Source("stylised", net.model({"x": shape}, {"first": shape, "second": shape}), {"x": _random(*shape)})
+    shape = (1, 4, 4, 4)
+    model = net.model({"x": [*shape]}, {"first": [*shape], "second": [*shape]})
+    return Source("stylised", model, {"x": _random(*shape)})
 
 
 def perceptron(name: str, config: str) -> Source:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import flatbuffers
 import numpy as np
 
+from runtime.formats.flat_copy import flatbuffer
 from runtime.formats.ms.attributes import FIELDS, Enum
 from runtime.formats.ms.op_types import OP_TYPES
 from runtime.value import Array
@@ -87,12 +87,6 @@ class Net:
         return {0: f"graph{number}"} | {slot: np.array(each, np.uint32) for slot, each in enumerate(lists, start=1)}
 
 
-def flatbuffer(root: Fields, identifier: bytes | None = None) -> bytes:
-    builder = flatbuffers.Builder()
-    builder.Finish(_built(builder, root), identifier)
-    return bytes(builder.Output())
-
-
 def scales(scale: Any, zero_point: Any = 0, bits: int = 8, spread: Any = 1, shift: Any = 0) -> Fields:
     """A tensor's quantisation fields."""
     return {
@@ -115,24 +109,3 @@ def _attribute(kind: object, value: Any) -> Any:
     array = np.array(value)
     array = array.astype(np.float32) if array.dtype.kind == "f" else array
     return {0: [{0: row} for row in array]} if array.ndim == 2 else array[()]
-
-
-def _built(builder: Any, value: Any) -> int:
-    if isinstance(value, str):
-        return int(builder.CreateString(value))
-    if isinstance(value, np.ndarray):
-        return int(builder.CreateNumpyVector(value))
-    if isinstance(value, Mapping):
-        offsets = {slot: _built(builder, each) for slot, each in value.items() if not isinstance(each, np.generic)}
-        builder.StartObject(max(value, default=0) + 1)
-        for slot, each in value.items():
-            if slot in offsets:
-                builder.PrependUOffsetTRelativeSlot(slot, offsets[slot], 0)
-            else:
-                getattr(builder, f"Prepend{each.dtype.name.title()}Slot")(slot, each.item(), None)
-        return int(builder.EndObject())
-    tables = [_built(builder, each) for each in value]
-    builder.StartVector(4, len(tables), 4)
-    for table in reversed(tables):
-        builder.PrependUOffsetTRelative(table)
-    return int(builder.EndVector())

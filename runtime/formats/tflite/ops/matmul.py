@@ -1,7 +1,5 @@
 """Matrix products."""
 
-from functools import reduce
-
 import numpy as np
 
 from runtime.errors import ShapeError, Unsupported
@@ -79,7 +77,7 @@ def hadamard_rotation(x: Value, *, hadamard_size: int) -> Value:
     y, done = x, 1
     while done < hadamard_size:  # A large Hadamard matrix is the Kronecker product of small ones.
         size = min(hadamard_size // done, 64)
-        factor = reduce(np.kron, [[[1, 1], [1, -1]]] * (size.bit_length() - 1), np.ones((1, 1)))
+        factor = [[(-1) ** (row & column).bit_count() for column in range(size)] for row in range(size)]
         y = matmul(Value.of(factor, x.dtype), move.reshape(y, (x.size // (size * done), size, done)))
         done *= size
     return mul(move.reshape(y, x.shape), hadamard_size**-0.5)

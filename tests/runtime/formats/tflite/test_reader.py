@@ -11,7 +11,7 @@ from runtime.formats.tflite import codes
 from runtime.graph.shapes import infer
 from runtime.load import load
 from runtime.value import Value
-from tests.oracles.tflite import Builder, grid, mobilenet_v2, quantized, table
+from tests.oracles.tflite import Builder, grid, interpreter, mobilenet_v2, quantized, table
 from tests.runtime.formats.tflite.compare import normal, opened, single
 
 
@@ -65,6 +65,9 @@ def test_a_bias_may_claim_the_axis_of_its_filter():
     net = Builder()
     net.op("DEQUANTIZE", net.constant(np.array([1, 1], np.int8), grid([2, 3], axis=3)))
     assert opened(net).tensors[0].stored_value().real.tolist() == [2, 3]
+    assert "LiteRT 2.4.1 refuses the file" in opened(net).notes[0]
+    with pytest.raises(ValueError, match="quantized_dimension"):
+        interpreter(net.to_bytes())
 
 
 def test_a_quantisation_without_scales_is_none():
