@@ -98,11 +98,12 @@ class Job:
         """One run of the sequence. The arguments are those of `FeedSequence.feed`."""
         sequence = self.sequence
         try:
-            return Run(number, sequence.name(number), self.with_feed(sequence.feed(number, state, tokens_from)))
+            made = sequence.feed(number, state, tokens_from)
         except OpscopeError as error:
             if len(sequence) == 1 or self.options.generate or not 0 <= number < len(sequence):
                 raise
             return Run(number, sequence.name(number), None, error)
+        return Run(number, made.name, self.with_feed(made))
 
     def runs(self) -> Iterator[Run]:
         """Every run in order. State passes over a run whose file cannot be used."""

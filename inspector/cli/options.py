@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
+from inspector.inputs.audio import MAX_RATE
 from inspector.inputs.feed import InputOptions
+from inspector.inputs.images import FITS
 from inspector.job import Job
 from inspector.parallel import process_pool
 from inspector.report import Report
@@ -35,6 +37,10 @@ FILE = _File()
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
+_INPUT_OPTIONS = (
+    *("sources", "shapes", "seed", "mean", "std", "normal", "channels", "fit", "pad"),
+    *("rate", "hop", "prompt", "tokenizer", "carry", "generate", "runs"),
+)
 _RUN_OPTIONS: list[Decorator] = [
     click.option(
         "-i",
@@ -43,10 +49,16 @@ _RUN_OPTIONS: list[Decorator] = [
         multiple=True,
         metavar="[NAME=]PATH",
         type=_Source(),
-        help="An input: .npy, .npz, .safetensors, raw binary, text, an image, an MNN test folder, "
-        "a list such as [101,2023,102], zeros or ones. Without one, inputs are seeded random values.",
+        help="An input: .npy, .npz, .safetensors, raw binary, text, an image, a .wav, a folder of them, "
+        "an MNN test folder, a list such as [101,2023,102], zeros or ones. Without one, inputs are random.",
     ),
-    click.option("--shape", "shapes", multiple=True, metavar="[NAME=]1x3x224x224", help="An input's shape."),
+    click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        metavar="[NAME=]1x3x224x224",
+        help="An input's shape, or a size as in batch=4.",
+    ),
     click.option(
         "--only", multiple=True, metavar="TENSOR", help="Compute just what this tensor, module or glob needs."
     ),
@@ -55,6 +67,14 @@ _RUN_OPTIONS: list[Decorator] = [
     click.option("--std", metavar="R,G,B", help="For images: (pixel/255 - mean) / std."),
     click.option("--normal", metavar="R,G,B", help="For images, as in MNN: (pixel - mean) * normal."),
     click.option("--channels", type=click.Choice(["rgb", "bgr", "gray"], case_sensitive=False), help="For images."),
+    click.option("--fit", type=click.Choice(FITS, case_sensitive=False), help="For images of other proportions."),
+    click.option("--pad", type=click.IntRange(0, 255), metavar="GREY", help="For --fit letterbox. [default: 114]"),
+    click.option(
+        "--rate", type=click.IntRange(1, MAX_RATE), metavar="HZ", help="For recordings: the model's sample rate."
+    ),
+    click.option("--hop", type=click.IntRange(1, 1 << 30), metavar="N", help="For recordings: samples between frames."),
+    click.option("--prompt", metavar="TEXT", help="For language models: the text to start from."),
+    click.option("--tokenizer", metavar="PATH", help="For --prompt, if no tokenizer.json lies beside the model."),
     click.option(
         "--carry",
         multiple=True,
@@ -88,8 +108,7 @@ def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def with_opener(**given: Any) -> Any:
-        names = ("sources", "shapes", "seed", "mean", "std", "normal", "channels", "carry", "generate", "runs")
-        options = InputOptions(**{name: given.pop(name) for name in names})
+        options = InputOptions(**{name: given.pop(name) for name in _INPUT_OPTIONS})
         rest = {name: given.pop(name) for name in ("only", "precision", "keep", "signature")}
         return command(open_job=lambda path: Job.open(path, options, **rest), **given)
 

@@ -1,4 +1,4 @@
-"""A tensor as one picture: a tile for each channel, on one scale."""
+"""A tensor as one image: a tile for each channel, on one scale."""
 
 import math
 from typing import IO
@@ -9,7 +9,7 @@ from runtime.layout import channels_first
 from runtime.stats import stats
 from runtime.value import Array, Value
 
-_SMALLEST_SIDE = 512  # of the whole picture, which is enlarged by whole pixels to about this
+_SMALLEST_SIDE = 512  # of the whole image, which is enlarged by whole pixels to about this
 _RAMP = 252  # palette entries from black to white; the last four are for what has no place on it
 _GAP, _NAN, _PLUS_INF, _MINUS_INF = range(_RAMP, 256)
 _SPECIAL_COLOURS = (20, 40, 90), (255, 0, 255), (255, 60, 0), (0, 220, 255)
@@ -24,12 +24,12 @@ def write_feature_maps(file: IO[bytes], value: Value) -> None:
         shades = (maps - found.min) / (found.max - found.min or 1) * (_RAMP - 1)
         special = [np.isnan(maps), maps == np.inf, maps == -np.inf]
         codes = np.select(special, [_NAN, _PLUS_INF, _MINUS_INF], np.rint(shades)).astype(np.uint8)
-    picture = Image.fromarray(_tiled(codes))
+    image = Image.fromarray(_tiled(codes))
     greys = np.linspace(0, 255, _RAMP).round().repeat(3)
-    picture.putpalette(np.concatenate([greys, *_SPECIAL_COLOURS]).astype(np.uint8).tobytes())
+    image.putpalette(np.concatenate([greys, *_SPECIAL_COLOURS]).astype(np.uint8).tobytes())
     facts = PngImagePlugin.PngInfo()
     facts.add_text("Description", f"Black is {found.min:g} and white is {found.max:g}.")
-    picture.save(file, "PNG", pnginfo=facts)
+    image.save(file, "PNG", pnginfo=facts)
 
 
 def _maps(value: Value) -> Array:

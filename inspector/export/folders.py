@@ -70,6 +70,7 @@ def write_test_folder(folder: Path, request: Request, tensors: Tensors) -> list[
     for index, value in tensors:
         if index in kept and _can_hold(request, index, value):
             turned = mnn_folder.turned_to_nhwc(model, value.layout) and value.rank > 2
+            turned = turned and (index not in model.inputs or request.kind == "mnnconvert")
             array = portable(np.moveaxis(value.array, 1, -1) if turned else value.array)
             if not np.isfinite(array).all():
                 request.note(f"{model.labels[index]!r} holds NaN or Inf, which MNN's tools cannot read from text.")

@@ -38,12 +38,14 @@ _KINDS = {
     "packed": _each("raw bytes as MNN keeps them: NC4HW4 is packed and padded", ".bin", ".raw"),
     "text": _each("numbers as text, a line for each run of the last axis", ".txt"),
     "png": _each("feature maps as an image, a tile for each channel", ".png"),
-    "mnn": _Kind("a test folder for MNN's tools: inputs and expected outputs", (), None, folders.write_test_folder),
+    "mnn": _Kind("inputs and expected outputs for MNN's tools on a device", (), None, folders.write_test_folder),
+    "mnnconvert": _Kind("the same for MNNConvert --testdir", (), None, folders.write_test_folder),
     "csv": _Kind("statistics, a row for each tensor", (".csv",), archives.write_statistics),
     "dot": _Kind("the graph, for Graphviz", (".dot", ".gv"), graphs.write_dot),
     "graphml": _Kind("the graph, for yEd, Gephi or networkx", (".graphml",), graphs.write_graphml),
 }
 KINDS: Mapping[str, str] = {name: kind.description for name, kind in _KINDS.items()}
+TEST_FOLDER_KINDS = ("mnn", "mnnconvert")
 GRAPH_KINDS = ("dot", "graphml")
 
 
@@ -89,7 +91,7 @@ def export(
         written = write(new, request, first_and_last(_selected(request, tensors), new.parent))
         if not written and kind not in GRAPH_KINDS:
             raise unwritable(path, "none of the tensors has a value that this kind of export can hold")
-        size = sum(each.stat().st_size for each in (new.rglob("*") if as_folder else [new]) if each.is_file())
+        size = size_of(new)
 
     if chosen is not None and kind not in GRAPH_KINDS and (absent := sorted(set(chosen) - set(written))):
         notes.append(f"Left out {plural(len(absent), 'tensor')} with no value, such as {model.labels[absent[0]]!r}.")
@@ -102,6 +104,14 @@ def export(
     )
 
 
+def single_file_suffixes(kind: str) -> tuple[str, ...]:
+    return _KINDS[kind].suffixes
+
+
+def size_of(path: Path) -> int:
+    return sum(each.stat().st_size for each in (path.rglob("*") if path.is_dir() else [path]) if each.is_file())
+
+
 def matching(model: Model, patterns: Iterable[str]) -> set[int]:
     """The tensors that names, globs or modules stand for."""
     return {index for pattern in patterns for index in model.find_tensors(pattern)}
@@ -109,7 +119,7 @@ def matching(model: Model, patterns: Iterable[str]) -> set[int]:
 
 def _selected(request: Request, tensors: Tensors) -> Iterator[tuple[int, Value]]:
     model, chosen = request.model, request.chosen
-    always = model.inputs if request.kind in ("mnn", *GRAPH_KINDS) else ()
+    always = model.inputs if request.kind in (*TEST_FOLDER_KINDS, *GRAPH_KINDS) else ()
     seen = set()
     for index, value in tensors:
         has_contents = value.data is not None or request.kind in GRAPH_KINDS

@@ -49,7 +49,7 @@ class Request:
 def first_and_last(tensors: Tensors, scratch: Path) -> Iterator[tuple[int, Value]]:
     """Each tensor as it first comes and, if it comes again, once more at the end with its last value.
 
-    So a writer streams, and a long loop does not write each of its turns.
+    So a writer streams, and a long loop does not write each of its iterations.
     """
     seen: set[int] = set()
     last: dict[int, Value] = {}

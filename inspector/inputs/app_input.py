@@ -1,230 +1,127 @@
-"""What an app does differently when it fills the model's input: channel order, memory order, padding, scale or mean."""
+"""The verdict on the buffer that an app feeds the model, against the input that -i gives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import permutations
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from inspector.inputs.sources import RAW
+from inspector.inputs import images
+from inspector.inputs.buffer_fixes import Correction, best_correction, read_buffer
+from inspector.inputs.conversion import Slot
+from inspector.inputs.feed import OriginKind
+from inspector.inputs.images import LETTERBOX_GREY, Fit
 from inspector.job import Job
 from inspector.report import Report
-from inspector.tensor_files.arrays import holds_arrays, read_arrays, read_npy
-from inspector.tensor_files.reading import reading, unreadable
-from inspector.tensor_files.text import read_numbers
+from inspector.tensor_files.reading import typed_path, unreadable
 from runtime.call import adopt
 from runtime.errors import UsageError, unknown_name
-from runtime.layout import unpacked
-from runtime.metrics import measure
 from runtime.text import Line, show_number
-from runtime.value import Array, Layout, Value, show_shape
+from runtime.value import Value, show_shape
 
-_RAW_TYPES = ("f4", "u1", "i1", "f2", "f8", "i4", "i8", ">f4")
-SAMPLES = 4096  # pixels that a guess is tried on
-RELATED = 0.3  # the residue, over the expected spread, up to which it is still the same picture
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _Guess:
-    fixes: tuple[str, ...]
-    planes: Array  # (N, C, H, W)
-
-    def then(self, fix: str, planes: Array) -> "_Guess":
-        return _Guess((*self.fixes, fix), planes)
+_USUAL_FITS = (
+    Fit("stretch"),
+    Fit("crop"),
+    Fit("crop", kept=224 / 256),  # as ImageNet classifiers are evaluated
+    *(Fit("letterbox", pad, centred) for centred in (True, False) for pad in (LETTERBOX_GREY, 0, 128, 255)),
+)
+_CLEARLY_BETTER = 0.7  # Another fit is named only if it leaves less than this share of the difference.
 
 
 def diagnose(job: Job, source: str, tolerance: float = 1e-3) -> Report:
-    """`source` is [NAME=]PATH. `data["matches"]` tells whether the buffer is right as it is."""
+    """`source` is [NAME=]PATH.
+
+    `data["matches"]` tells whether the buffer is known to be right as it is. `data["undecided"]` is true if nothing is
+    wrong with it, unless the model was trained on images that were fitted in another way, which --fit did not say.
+    """
     tensor, path = _input_and_path(job, source)
-    name = job.model.labels[tensor]
-    value = adopt(job.model, tensor, job.feed.values[tensor])
-    last = _has_channels_last(value)
-    want = _planes(value.array.astype(np.float64), last)
-    with np.errstate(all="ignore"):
-        guesses = [
-            _in_channel_order(turned, want)
-            for fixes, flat in _readings(path, name, value)
-            for stored in _storages(fixes, flat, want.shape, last)
-            for turned in _turns(stored)
+    name, value = job.model.labels[tensor], adopt(job.model, tensor, job.feed.values[tensor])
+    buffer = read_buffer(path, name, value)
+    if (best := best_correction(buffer, value, tolerance)) is None:
+        raise unreadable(path, f"its size does not fit {name!r}, which is {show_shape(value.shape)} {value.dtype.name}")
+    stated = job.options.preparation.fit
+    found, fit_matters = stated or Fit(), False
+    for fit, other in _fitted_otherwise(job, tensor, value):
+        fit_matters = True
+        if best.error <= tolerance:
+            break
+        if (each := best_correction(buffer, other, tolerance)) and each.residue < _CLEARLY_BETTER * best.residue:
+            found, best = fit, each
+
+    explained = best.error <= tolerance or best.is_related
+    is_exact = best.error <= tolerance and not best.fixes
+    wrong_fit, open_fit = stated not in (None, found), stated is None and fit_matters
+    if not explained:
+        lines = ["The app's input does not match, in any order or scale. Was it made from the same image or data?"]
+    elif stated and wrong_fit:
+        problem = f"The app {_does(found)}, but --fit says that the model expects one that is {_done(stated)}."
+        lines = [problem, _comparison("Apart from that, its input", best, tolerance)]
+    elif open_fit:
+        lines = [
+            f"The app {_does(found)}, which is right only if the model was trained that way.",
+            _comparison("Apart from that, its input", best, tolerance),
+            "Give --fit stretch, letterbox or crop to say how the model was trained.",
         ]
-        if not guesses:
-            raise unreadable(
-                path, f"its size does not fit {name!r}, which is {show_shape(value.shape)} {value.dtype.name}"
-            )
-        best = _rescaled(
-            min(
-                guesses, key=lambda each: _residue(each.planes, want) * 1.2 ** len(each.fixes) + 1e-4 * len(each.fixes)
-            ),
-            want,
-            tolerance,
-        )
-        error, related = (
-            measure(best.planes, want).error,
-            _spread(best.planes - want) <= RELATED * _spread(want - want.mean()),
-        )
-    matches = error <= tolerance
-    fixes = " after " + ", then ".join(best.fixes) if best.fixes else ""
-    if matches:
-        text = f"The app's input matches{fixes}."
-    elif related:
-        text = (
-            f"The app's input nearly matches{fixes}: error {show_number(error, 2)}, as from another resize or decoder."
-        )
     else:
-        text = "The app's input does not match, in any order or scale. Was it made from the same picture or data?"
-    fine = matches and not best.fixes
-    data = {"input": name, "matches": fine, "fixes": best.fixes if matches or related else None, "error": error}
-    return Report([Line(text, "heading" if fine else "warning")], data)
+        lines = [_comparison("The app's input", best, tolerance)]
+    matches = is_exact and not (wrong_fit or open_fit)
+    data = {
+        "input": name,
+        "matches": matches,
+        "undecided": is_exact and open_fit,
+        "fit": found.method if explained and fit_matters else None,
+        "fixes": best.fixes if explained else None,
+        "error": best.error,
+    }
+    return Report([Line(lines[0], "heading" if matches else "warning"), *lines[1:]], data)
+
+
+def _comparison(subject: str, best: Correction, tolerance: float) -> str:
+    fixes = " after " + ", then ".join(best.fixes) if best.fixes else ""
+    if best.error <= tolerance:
+        return f"{subject} matches{fixes}."
+    return f"{subject} nearly matches{fixes}: error {show_number(best.error, 2)}, as from another resize or decoder."
+
+
+def _does(fit: Fit) -> str:
+    verb = {"stretch": "stretches", "letterbox": "letterboxes", "crop": "centre-crops"}[fit.method]
+    return f"{verb} the image{_details(fit)}"
+
+
+def _done(fit: Fit) -> str:
+    return {"stretch": "stretched", "letterbox": "letterboxed", "crop": "centre-cropped"}[fit.method] + _details(fit)
+
+
+def _details(fit: Fit) -> str:
+    if fit.method == "letterbox":
+        return f"{'' if fit.centred else ' into the top left corner'} with padding of {fit.pad}"
+    return "" if fit.kept == 1 else f" to {fit.kept:.1%} of its shorter side"
+
+
+def _fitted_otherwise(job: Job, tensor: int, value: Value) -> Iterator[tuple[Fit, Value]]:
+    """The input for each usual way to fit its image. There are none if the image has the input's proportions."""
+    origin, preparation = job.feed.origins[tensor], job.options.preparation
+    if origin.kind is not OriginKind.FILE or not origin.text.lower().endswith(images.SUFFIXES):
+        return
+    slot = Slot(job.model.labels[tensor], value.shape, value.dtype, value.layout, value.quant)
+
+    def fitted(fit: Fit) -> Value:
+        array = images.read_image(Path(origin.text), slot, replace(preparation, fit=fit), lambda _: None)
+        return replace(value, data=array)
+
+    if not np.array_equal(fitted(Fit("stretch")).array, fitted(Fit("crop")).array):
+        yield from ((fit, fitted(fit)) for fit in _USUAL_FITS if fit != (preparation.fit or Fit()))
 
 
 def _input_and_path(job: Job, source: str) -> tuple[int, Path]:
-    if not job.options.sources and not job.options.arrays:
+    if not job.options.sources and not job.options.arrays and job.options.prompt is None:
         raise UsageError("--app-input needs the right input to compare with; give it with -i.")
     names = {job.model.labels[index]: index for index in job.feed.values}
     for name, index in names.items():
         if source.startswith(f"{name}="):
-            return index, Path(source[len(name) + 1 :]).expanduser()
-    if "=" in source and not Path(source).exists():
+            return index, typed_path(source[len(name) + 1 :])
+    if "=" in source and not typed_path(source).exists():
         raise unknown_name("input", source.partition("=")[0], names)
     if len(names) != 1:
         raise UsageError(f"The model has {len(names)} inputs, so --app-input must name one, as NAME={source}.")
-    return next(iter(names.values())), Path(source)
-
-
-def _has_channels_last(value: Value) -> bool:
-    """An ONNX model from TensorFlow takes NHWC without saying so."""
-    if value.rank < 3:
-        return False
-    first, last = value.shape[value.rank > 3], value.shape[-1]
-    return last <= 4 if (first <= 4) != (last <= 4) else value.layout is Layout.NHWC
-
-
-def _planes(array: Array, last: bool) -> Array:
-    if array.ndim < 3:
-        return array.reshape(1, 1, 1, -1)
-    array = array[None] if array.ndim == 3 else array
-    array = np.moveaxis(array, -1, 1) if last else array
-    return array.reshape(*array.shape[:3], -1)
-
-
-def _readings(path: Path, name: str, value: Value) -> Iterator[tuple[tuple[str, ...], Array]]:
-    if holds_arrays(path):
-        arrays = read_arrays(path)
-        if name not in arrays and len(arrays) != 1:
-            raise unreadable(path, f"it has no array named {name!r}")
-        yield (), arrays[name if name in arrays else next(iter(arrays))].ravel()
-    elif path.suffix.lower() == ".npy":
-        yield (), read_npy(path).ravel()
-    elif path.suffix.lower() not in RAW:
-        yield (), read_numbers(path)
-    else:
-        with reading(path):
-            data = path.read_bytes()
-        for dtype in dict.fromkeys([value.dtype, *(np.dtype(each) for each in _RAW_TYPES)]):
-            if len(data) % dtype.itemsize == 0:
-                kind = "big-endian " * (dtype.byteorder == ">") + dtype.name
-                yield (() if dtype == value.dtype else (f"converting it from {kind}",)), np.frombuffer(data, dtype)
-
-
-def _storages(fixes: tuple[str, ...], flat: Array, shape: tuple[int, ...], last: bool) -> Iterator[_Guess]:
-    batch, channels, height, width = shape
-    lanes, rest = divmod(flat.size, max(batch * height * width, 1))
-    if rest or flat.dtype.kind not in "biuf":
-        return
-    guess = _Guess(fixes, flat)
-    if lanes == channels:
-        planar, interleaved = flat.reshape(shape), np.moveaxis(flat.reshape(batch, height, width, channels), -1, 1)
-        yield _Guess(fixes, interleaved if last else planar)
-        yield guess.then("reordering CHW to HWC", planar) if last else guess.then("reordering HWC to CHW", interleaved)
-    if channels == 3 and lanes == 4:
-        pixels = np.moveaxis(flat.reshape(batch, height, width, 4), -1, 1)
-        yield guess.then("dropping the fourth channel of each pixel (alpha, or NC4HW4 padding)", pixels[:, :3])
-        yield guess.then("dropping the alpha that comes first in each pixel", pixels[:, 1:])
-    for pack in (4, 8, 16):
-        if lanes == -(-channels // pack) * pack:
-            yield guess.then(f"unpacking NC{pack}HW{pack}", unpacked(flat, shape, pack))
-
-
-def _turns(guess: _Guess) -> Iterator[_Guess]:
-    planes = guess.planes
-    yield guess
-    if min(planes.shape[2:]) > 1:
-        yield guess.then("flipping it upside down", planes[:, :, ::-1])
-        yield guess.then("mirroring it", planes[..., ::-1])
-        if planes.shape[2] == planes.shape[3]:
-            yield guess.then("swapping height and width", planes.swapaxes(2, 3))
-            yield guess.then("turning it a quarter left", np.rot90(planes, 1, (2, 3)))
-            yield guess.then("turning it a quarter right", np.rot90(planes, -1, (2, 3)))
-
-
-def _sampled(planes: Array) -> Array:
-    """(C, samples), the same pixels of any array of this shape."""
-    batch, _, height, width = planes.shape
-    count = batch * height * width
-    places = np.arange(count) if count <= SAMPLES else np.random.default_rng(0).integers(count, size=SAMPLES)
-    image, row, column = np.unravel_index(places, (batch, height, width))
-    return np.nan_to_num(planes[image, :, row, column].T.astype(np.float64), posinf=0, neginf=0)
-
-
-def _spread(array: Array) -> float:
-    return float(np.sqrt(np.mean(np.square(array))))
-
-
-def _line(got: Array, want: Array, axis: int | None) -> tuple[Array, Array]:
-    """The scale and offset that take one to the other best."""
-    centred = got - got.mean(axis, keepdims=True)
-    variance = np.square(centred).sum(axis, keepdims=True)
-    scale = np.where(variance > 0, (centred * want).sum(axis, keepdims=True) / variance, 1)
-    return scale, want.mean(axis, keepdims=True) - scale * got.mean(axis, keepdims=True)
-
-
-def _residue(planes: Array, want: Array) -> float:
-    """What is left once each channel has its best scale and offset, as a share of the expected spread."""
-    got, wanted = _sampled(planes), _sampled(want)
-    scale, offset = _line(got, wanted, 1)
-    return _spread(got * scale + offset - wanted) / (_spread(wanted - wanted.mean()) or 1)
-
-
-def _in_channel_order(guess: _Guess, want: Array) -> _Guess:
-    channels = want.shape[1]
-    if not 1 < channels <= 4:
-        return guess
-    got, wanted = _sampled(guess.planes), _sampled(want)
-
-    def residue(order: tuple[int, ...]) -> float:
-        scale, offset = _line(got[list(order)], wanted, 1)
-        return _spread(got[list(order)] * scale + offset - wanted)
-
-    same, *others = permutations(range(channels))
-    order = min(others, key=residue)
-    if residue(order) >= 0.9 * residue(same) - 1e-6 * _spread(wanted):
-        return guess
-    moved = [place for place, channel in enumerate(order) if place != channel]
-    fix = f"swapping channels {moved[0]} and {moved[1]}" if len(moved) == 2 else f"taking the channels as {order}"
-    return guess.then(fix, guess.planes[:, list(order)])
-
-
-def _rescaled(guess: _Guess, want: Array, tolerance: float) -> _Guess:
-    """By the simplest rule that does about as well as a scale and offset for each channel."""
-    got, wanted = _sampled(guess.planes), _sampled(want)
-    factor = np.array((got * wanted).sum() / (np.square(got).sum() or 1))
-    rules: list[tuple[Array | float, Array | float]] = [(1.0, 0.0), (1 / 255, 0.0), (255.0, 0.0), (factor, 0.0)]
-    rules += [(1.0, (wanted - got).mean(1, keepdims=True)), _line(got, wanted, None), _line(got, wanted, 1)]
-    residues = [_spread(got * scale + offset - wanted) for scale, offset in rules]
-    enough = 1.3 * residues[-1] + tolerance / 4 * _spread(wanted)
-    scale, offset = next((rule for rule, residue in zip(rules, residues, strict=True) if residue <= enough), rules[0])
-    scale, offset = (np.reshape(each, (-1, 1, 1)) for each in (scale, offset))
-    guess = _Guess(guess.fixes, guess.planes.astype(np.float64))
-    if offset.any():
-        guess = guess.then(f"subtracting {_listed(-offset / scale)}", guess.planes + offset / scale)
-    if (scale != 1).any():
-        whole = np.allclose(scale, np.rint(scale), rtol=1e-4, atol=0)
-        fix = f"multiplying by {_listed(scale)}" if whole else f"dividing by {_listed(1 / scale)}"
-        guess = guess.then(fix, guess.planes * scale)
-    return guess
-
-
-def _listed(numbers: Array) -> str:
-    shown = [show_number(each, 5) for each in numbers.ravel().tolist()]
-    return shown[0] if len(set(shown)) == 1 else ", ".join(shown[:4]) + ", …" * (len(shown) > 4)
+    return next(iter(names.values())), typed_path(source)

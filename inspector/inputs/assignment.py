@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from inspector.inputs import images, sources
+from inspector.inputs import audio, images, sources
 from inspector.inputs.conversion import Note, Slot, check_shape
 from inspector.inputs.folders import InputFolder, files_by_input, visible
 from inspector.tensor_files.mnn_folder import turned_to_nhwc
@@ -59,12 +59,34 @@ def slots_for(model: Model, shapes: Sequence[str], needed: Sequence[int]) -> dic
         turned = turned_to_nhwc(model, tensor.layout)
         layout = tensor.layout or model.layout
         slots[index] = Slot(model.labels[index], tensor.shape, tensor.dtype, layout, tensor.quant, False, turned)
-    for named, text in sorted((split_name(model, text) for text in shapes), key=lambda each: each[0] is not None):
+    sizes = {text: found for text in shapes if (found := _dimension_size(model, text))}
+    for name, size in sizes.values():
+        for index, slot in slots.items():
+            if name in (names := model.tensors[index].dim_names):
+                sized = tuple(size if each == name else old for each, old in zip(names, slot.shape or (), strict=True))
+                slots[index] = replace(slot, shape=sized, chosen=True)
+    whole = (split_name(model, text) for text in shapes if text not in sizes)
+    for named, text in sorted(whole, key=lambda each: each[0] is not None):
         shape = parse_shape(text)
         for index in _shape_targets(model, shape, needed) if named is None else [named]:
             check_shape(shape, replace(slots[index], shape=model.tensors[index].shape, chosen=False), "--shape")
             slots[index] = replace(slots[index], shape=shape, chosen=True)
     return {index: slots[index] for index in needed}
+
+
+def _dimension_size(model: Model, text: str) -> tuple[str, int] | None:
+    """The two sides of DIMENSION=SIZE. An input of the same name comes first."""
+    name, equals, size = text.rpartition("=")
+    inputs = [each for index in model.inputs for each in names_of(model, index)]
+    dimensions = list(dict.fromkeys(each for index in model.inputs for each in model.tensors[index].dim_names if each))
+    if not equals or not dimensions or any(text.startswith(f"{each}=") for each in inputs):
+        return None
+    if name not in dimensions:
+        named = f"The inputs are {_listed(model, model.inputs)}, and their dimensions {sources.listed(dimensions)}."
+        raise UsageError(f"There is no input or dimension named {name!r}. {named}")
+    if len(shape := parse_shape(size)) != 1:
+        raise UsageError(f"{name!r} is a dimension, so it takes one size, as in --shape {name}=16.")
+    return name, shape[0]
 
 
 def parse_shape(text: str) -> Shape:
@@ -146,14 +168,16 @@ def _among(model: Model, index: int, members: Mapping[str, Given]) -> list[str]:
 
 
 def _placed(model: Model, typed: Sequence[str], open_slots: Mapping[int, Slot], note: Note) -> dict[int, Given]:
-    """Sources with no name: by the file's name, a picture to the one input that takes it, or else in order."""
+    """Sources with no name: by the file's name, to the one input that takes its kind, or else in order."""
     placed: dict[int, Given] = {}
     rest = []
     for source in typed:
         path, free = Path(source), [index for index in open_slots if index not in placed]
         takers = [index for index in free if open_slots[index].name == path.stem]
         if not takers and path.suffix.lower() in images.SUFFIXES:
-            takers = [i for i in free if images.picture_axes(open_slots[i]) not in (None, "HW")]
+            takers = [i for i in free if images.image_axes(open_slots[i]) not in (None, "HW")]
+        if not takers and audio.is_recording(source):
+            takers = [i for i in free if audio.time_axis(open_slots[i]) is not None]
         if len(takers) == 1:
             placed[takers[0]] = Given(source)
         else:

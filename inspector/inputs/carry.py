@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 
 from inspector.inputs.assignment import find_input, names_of
+from inspector.inputs.conversion import Slot
+from inspector.inputs.llm_files import head_size
 from inspector.inputs.sources import listed
 from runtime.errors import UsageError, unknown_name
 from runtime.model import Model, Tensor
@@ -68,20 +70,48 @@ def has_variables(model: Model) -> bool:
 
 
 def is_cache(tensor: Tensor) -> bool:
-    """Whether an input holds the keys or values of earlier tokens."""
-    return len(tensor.shape or ()) > 2 and any(map(_CACHE.search, (tensor.name, *tensor.aliases)))
+    """Whether an input holds the keys or values of earlier tokens. An encoder's do not grow, so they do not count."""
+    names = (name for name in (tensor.name, *tensor.aliases) if not re.search("encoder|cross", name))
+    return len(tensor.shape or ()) > 2 and any(map(_CACHE.search, names))
 
 
-def initial_shape(tensor: Tensor, declared: Sequence[int | None], output: Tensor | None, batch: int) -> Shape:
-    """The shape of a state before the first run. An axis that grows from run to run starts empty."""
-    free = [axis for axis, size in enumerate(declared) if size is None]
-    names, output_names = dict(enumerate(tensor.dim_names)), dict(enumerate(output.dim_names if output else ()))
-    batches = [axis for axis in free if "batch" in (names.get(axis) or "").lower()]
+def growing_axis(tensor: Tensor, output: Tensor | None = None) -> int | None:
+    """The free axis along which a state grows from run to run, if it does."""
+    names = dict(enumerate(name or "" for name in tensor.dim_names))
+    free = [axis for axis, size in enumerate(tensor.shape or ()) if size is None and not _is_batch(tensor, axis)]
     if is_cache(tensor):
-        growing = [axis for axis in free if axis not in batches][-1:]
-    else:
-        growing = [axis for axis in free if names.get(axis) and "+" in (output_names.get(axis) or "")]
-    return tuple((0 if axis in growing else batch) if size is None else size for axis, size in enumerate(declared))
+        named = [axis for axis in free if re.search("past|seq|len", names.get(axis, ""), re.IGNORECASE)]
+        return max(named or free, default=None)
+    sums = [axis for axis, name in enumerate(output.dim_names if output else ()) if "+" in (name or "")]
+    return next((axis for axis in free if axis in sums), None)
+
+
+def initial_shape(model: Model, index: int, slot: Slot, output: int | None, batch: int) -> Shape:
+    """The shape of a state before the first run. An axis that grows starts empty."""
+    if slot.shape is None:
+        raise UsageError(f"The file gives no shape for the state {slot.name!r}. Give --shape {slot.name}=1x8, or -i.")
+    tensor = model.tensors[index]
+    growing = growing_axis(tensor, None if output is None else model.tensors[output])
+
+    def size(axis: int) -> int:
+        if axis == growing:
+            return 0
+        if not is_cache(tensor) or axis != len(slot.shape or ()) - 1:
+            return batch
+        if (width := head_size(model.path)) is None:
+            name = tensor.dim_names[axis] if tensor.dim_names else None
+            example = f"{name}=64" if name else f"{slot.name}=1x8x0x64"
+            raise UsageError(
+                f"The file does not give the head size of {slot.name!r}. Give it, as in --shape {example}."
+            )
+        return width
+
+    return tuple(size(axis) if each is None else each for axis, each in enumerate(slot.shape))
+
+
+def _is_batch(tensor: Tensor, axis: int) -> bool:
+    name = tensor.dim_names[axis] if axis < len(tensor.dim_names) else None
+    return "batch" in name.lower() if name else axis == 0
 
 
 def _named_pairs(model: Model, text: str) -> dict[int, int]:

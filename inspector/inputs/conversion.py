@@ -23,7 +23,7 @@ class Slot:
     layout: Layout | None = None
     quant: Quantization | None = None
     chosen: bool = False  # the shape is the user's own, from --shape
-    folder_is_nhwc: bool = False  # an MNN test folder holds it channels-last, although its shape is channels-first
+    folder_may_be_nhwc: bool = False  # A test folder for MNN's converter has its channels last, unlike its shape.
 
     @property
     def wants(self) -> str:
@@ -52,7 +52,7 @@ def check_shape(shape: Shape, slot: Slot, source: str) -> None:
     if order := _swap(shape, wanted):
         fitting = show_shape([shape[axis] for axis in order])
         raise UsageError(f"{problem}: the axes look swapped. After transpose{order}, {fitting} would fit.")
-    if slot.chosen and shape != wanted:
+    if slot.chosen and not _fits(shape, wanted):
         raise UsageError(f"{problem}.")
 
 

@@ -1,23 +1,27 @@
 """The values of a model's inputs, from whatever the user gave. docs/inputs.md lists the forms."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import samples
-from inspector.inputs import images, sources
+from inspector.inputs import audio, images, sources
 from inspector.inputs.assignment import EXAMPLE, Given, assign, find_input, slots_for, split_name
-from inspector.inputs.carry import carried_pairs, initial_shape, is_cache
-from inspector.inputs.conversion import Note, Slot
+from inspector.inputs.carry import carried_pairs, has_variables, initial_shape, is_cache, usual_pairs
+from inspector.inputs.conversion import Note, Slot, cast
 from inspector.inputs.decoder import Decoder
 from inspector.inputs.folders import input_folder
 from inspector.inputs.random_inputs import Distribution, generate_inputs
-from runtime.errors import UsageError
+from inspector.inputs.tokenizer import encoded, tokenizer_for
+from runtime.errors import OpscopeError, UsageError
 from runtime.model import Model
+from runtime.primitives.core import checked_size
 from runtime.replay import like
 from runtime.text import plural
 from runtime.value import Array, Value, show_shape
@@ -35,20 +39,35 @@ class InputOptions:
     arrays: Mapping[str, ArrayLike] | None = None  # by input name, from Python
     dataset: Sequence[Mapping[str, ArrayLike]] | None = None  # the same for each of several runs
     fit: str | None = None  # stretch, letterbox or crop
+    pad: int | None = None  # the grey around a letterboxed image
+    rate: int | None = None  # that a recording is resampled to
+    hop: int | None = None  # the samples from one frame of a recording to the next
+    frame: int | None = None  # of a recording; a sequence sets this for each run
     carry: tuple[str, ...] = ()  # each as typed after --carry
     generate: int = 0  # the greedy steps after the prompt
     prompt: str | None = None
+    tokenizer: str | None = None  # its path, if it does not lie beside the model
     runs: int | None = None  # the most runs of a data set, or the number of random ones
     distribution: Distribution = Distribution.UNIT
 
     @property
     def gives_inputs(self) -> bool:
         """Whether the user has said anything about the inputs' contents or shapes."""
-        return bool(self.sources or self.shapes or self.arrays or self.dataset or self.prompt or self.generate)
+        given = self.sources or self.shapes or self.arrays or self.dataset or self.generate
+        return bool(given) or self.prompt is not None
+
+    @property
+    def has_recording(self) -> bool:
+        return any(map(audio.is_recording, self.sources))
 
     @property
     def preparation(self) -> images.Preparation:
-        return images.Preparation(self.mean, self.std, self.normal, self.channels)
+        if self.pad is not None and self.fit != "letterbox":
+            raise UsageError("--pad is the grey around a letterboxed image, so it needs --fit letterbox.")
+        if self.fit not in (None, *images.FITS):
+            raise UsageError(f"An image's fit is one of {', '.join(images.FITS)}, and not {self.fit!r}.")
+        fit = images.Fit(self.fit, images.LETTERBOX_GREY if self.pad is None else self.pad) if self.fit else None
+        return images.Preparation(self.mean, self.std, self.normal, self.channels, fit)
 
 
 class OriginKind(Enum):
@@ -79,7 +98,7 @@ class Feed:
     number: int = 0  # of its run, from 0
     name: str = ""  # of its run, such as the file's name
     variables: Mapping[int, Value] = field(default_factory=dict)  # the state that earlier runs left in the model
-    tokens: Array | None = None  # when generating, all the ids so far, as batch × length
+    tokens: Array | None = None  # of a language model, all the ids so far, as batch × length
 
 
 def feed(
@@ -87,108 +106,247 @@ def feed(
 ) -> Feed:
     """The feed of one run, which is the first if the options give several. `carried` comes from the run before."""
     try:
-        return _feed(model, options, needed, carried or {})
+        return _FeedBuilder(model, options, needed).build(carried or {})
     except MemoryError as error:
         raise UsageError(f"There is not enough memory for the inputs of {model.path}: {error}.") from error
 
 
-def _feed(model: Model, options: InputOptions, needed: Sequence[int], carried: Mapping[int, Value]) -> Feed:
-    notes: list[str] = []
-    note = notes.append
-    slots = slots_for(model, options.shapes, needed)
-    pairs = carried_pairs(model, options.carry, generating=bool(options.generate))
-    states = [index for index in slots if index in pairs or is_cache(model.tensors[index])]
-    decoder = _decoder(model, options)
-    derived = [index for index in decoder.derived if index in slots] if decoder and decoder.tokens in slots else []
-
-    values, origins, fills = _given(model, options, slots, {*states, *derived}, note)
-    for index in carried.keys() & slots.keys():
-        values[index], origins[index] = carried[index], Origin(OriginKind.CARRIED, "the run before")
-        fills.pop(index, None)
-    states, derived = ([index for index in each if index not in origins] for each in (states, derived))
-    batch = next((value.shape[0] for value in values.values() if value.rank == 2), 1)
-    for index in states:
-        if index not in pairs and (slots[index].chosen or slots[index].fixed):
-            continue  # A cache of a stated length exercises more of the model if it is not all zeros.
-        values[index] = _initial_state(model, index, slots[index], pairs.get(index), batch)
-        origins[index] = Origin(OriginKind.FILL, "zeros" if values[index].size else "empty")
-    if started := [index for index in states if index in values]:
-        names = sources.listed([model.labels[index] for index in started], 2)
-        note(f"The state starts {'as zeros' if all(values[i].size for i in started) else 'empty'}: {names}.")
-
-    fills |= {index: "random" for index in slots if index not in origins and index not in derived}
-    for index, fill in fills.items():
-        text = f"random, seed {options.seed}" if fill == "random" else fill
-        origins[index] = Origin(OriginKind.RANDOM if fill == "random" else OriginKind.FILL, text)
-
-    def following(known: Mapping[int, Value]) -> dict[int, Value]:
-        return decoder.following(known, derived) if decoder and derived else {}
-
-    values |= generate_inputs(model, slots, fills, values, options.seed, options.distribution, following, note)
-    values |= following(values)
-    origins |= dict.fromkeys(derived, Origin(OriginKind.FILL, "made to fit the tokens"))
-    if derived:
-        note(f"These inputs are made to fit the tokens: {sources.listed([model.labels[i] for i in derived])}.")
-
-    notes += (each for index in needed if (each := _resized(model, index, values[index])))
-    tokens = np.atleast_2d(values[decoder.tokens].array) if decoder and options.generate else None
-    return Feed({index: values[index] for index in needed}, origins, tuple(notes), tokens=tokens)
+def carried_inputs(model: Model, options: InputOptions) -> dict[int, int]:
+    """The output that feeds each carried input. Generated tokens and recordings carry the usual pairs unasked."""
+    return carried_pairs(model, options.carry, generating=bool(options.generate) or options.has_recording)
 
 
-def _decoder(model: Model, options: InputOptions) -> Decoder | None:
-    if options.generate or options.prompt is not None:
-        return Decoder.required(model, "--generate" if options.generate else "--prompt")
-    decoder = Decoder.of(model)
-    return decoder if decoder and (decoder.cache or decoder.logits_index is not None) else None
+def recordings(model: Model, options: InputOptions, needed: Sequence[int]) -> list[audio.Recording]:
+    return list(_FeedBuilder(model, options, needed).recordings.values())
 
 
-def _given(
-    model: Model, options: InputOptions, slots: Mapping[int, Slot], optional: set[int], note: Note
-) -> tuple[dict[int, Value], dict[int, Origin], dict[int, str]]:
-    """The values that the user gave, their origins, and the inputs that are to be zeros, ones or random."""
-    arrays = {**(options.arrays or {}), **(options.dataset[0] if options.dataset else {})}
-    passed = {find_input(model, name): contents for name, contents in arrays.items()}
-    typed = _first_of_each_folder(model, options.sources, note) or _default_sources(model, options, note)
-    given = assign(model, typed, {index: slot for index, slot in slots.items() if index not in passed}, note, optional)
-    values, origins, fills = {}, {}, {}
-    for index in (index for index in slots if index in passed):
-        values[index] = Value.of(sources.fitted(np.array(passed[index]), slots[index], "The array", note))
-        origins[index] = Origin(OriginKind.GIVEN, "an array from Python")
-    for index, source in given.items():
-        if source.source in sources.FILLS:
-            fills[index], origins[index] = source.source, Origin(OriginKind.FILL, source.source)
-            continue
-        values[index] = Value.of(_read(model, index, source, slots[index], options, note))
-        origins[index] = (
-            Origin(OriginKind.GIVEN, "a typed list")
-            if sources.is_typed(source.source)
-            else Origin(OriginKind.FILE, str(sources.path_of(source.source)))
+class _FeedBuilder:
+    """Each step fills some of the inputs that the steps before it have left open."""
+
+    def __init__(self, model: Model, options: InputOptions, needed: Sequence[int]) -> None:
+        self.model, self.options = model, options
+        self.slots = slots_for(model, options.shapes, needed)
+        self.values: dict[int, Value] = {}
+        self.origins: dict[int, Origin] = {}
+        self.fills: dict[int, str] = {}  # zeros, ones or random
+        self.notes: list[str] = []
+        self.tokens: Array | None = None
+        self.pairs = carried_inputs(model, options)
+        self.states = [index for index in self.slots if index in self.pairs or is_cache(model.tensors[index])]
+        self.decoder = decoder = _decoder(model, options, self.slots)
+        self.derived = [index for index in decoder.derived if index in self.slots] if decoder else []
+
+        arrays = {**(options.arrays or {}), **(options.dataset[0] if options.dataset else {})}
+        self.arrays = {find_input(model, name): contents for name, contents in arrays.items()}
+        taken = {*self.arrays, *([decoder.tokens] if decoder and options.prompt is not None else [])}
+        note = self.notes.append
+        typed = _first_of_each_folder(model, options.sources, note) or _default_sources(model, options, note)
+        if decoder and options.prompt is not None and decoder.tokens in (split_name(model, t)[0] for t in typed):
+            raise UsageError(f"Both --prompt and -i give {model.labels[decoder.tokens]!r}.")
+        self.rate_input = audio.rate_input(model) if any(map(audio.is_recording, typed)) else None
+        optional = {*self.states, *self.derived, *([] if self.rate_input is None else [self.rate_input])}
+        self.given = assign(model, typed, {i: slot for i, slot in self.slots.items() if i not in taken}, note, optional)
+
+    def build(self, carried: Mapping[int, Value]) -> Feed:
+        for index in carried.keys() & self.slots.keys():
+            self._put(index, carried[index], OriginKind.CARRIED, "the run before")
+        self._add_prompt()
+        self._add_recordings()
+        self._add_given()
+        self._add_initial_state()
+        self._add_generated()
+        if self.decoder and self.tokens is None and not self.decoder.takes_embeddings:
+            self.tokens = np.atleast_2d(self.values[self.decoder.tokens].array)
+        self._note_surprises()
+        values = {index: self.values[index] for index in self.slots}
+        return Feed(values, self.origins, tuple(self.notes), tokens=self.tokens)
+
+    @cached_property
+    def recordings(self) -> dict[int, audio.Recording]:
+        rate, told = self.options.rate, self.rate_input
+        if rate is None and told is not None and told in {*self.given, *self.arrays}:
+            rate = int(self._read(self.given.get(told), told, self.slots[told]).max(initial=0))
+        if rate is not None and not 0 < rate <= audio.MAX_RATE:
+            raise UsageError(f"{rate} Hz is not a sample rate.")
+        has_state = bool(self.pairs or usual_pairs(self.model)) or has_variables(self.model)
+        read = partial(audio.read_recording, is_told_rate=told is not None, has_state=has_state)
+        return {
+            index: read(sources.path_of(given.source), self.slots[index], rate, self.options.hop)
+            for index, given in self.given.items()
+            if audio.is_recording(given.source)
+        }
+
+    def _put(self, index: int, value: Value, kind: OriginKind, text: str) -> None:
+        self.values[index], self.origins[index] = value, Origin(kind, text)
+
+    def _open(self, indices: Iterable[int]) -> list[int]:
+        return [index for index in indices if index in self.slots and index not in self.origins]
+
+    def _put_tokens(self, decoder: Decoder, ids: Array, kind: OriginKind, text: str) -> None:
+        self.tokens = np.atleast_2d(ids)
+        self._put(decoder.tokens, decoder.token_input(self.tokens), kind, text)
+
+    def _add_prompt(self) -> None:
+        decoder, options = self.decoder, self.options
+        if decoder is None or options.prompt is None:
+            return
+        tokenizer = tokenizer_for(self.model.path, options.tokenizer)
+        ids = encoded(tokenizer, options.prompt)
+        shown = ", ".join(map(str, ids[:12])) + ", …" * (len(ids) > 12)
+        length = None if decoder.takes_embeddings else (self.slots[decoder.tokens].shape or (None,))[-1]
+        padding = 0 if options.generate or decoder.mask not in self.slots else max((length or 0) - len(ids), 0)
+        padded = f", padded with id 0 to {length:,}" if padding else ""
+        self.notes.append(f"The prompt is {plural(len(ids), 'token')}{padded}: {shown}.")
+        self._put_tokens(decoder, np.pad(ids, (0, padding)), OriginKind.GIVEN, "the prompt")
+        if padding and decoder.mask is not None and decoder.mask not in self.given:
+            mask = decoder.derived_inputs(
+                self.values[decoder.tokens], 0, np.pad([[1] * len(ids)], [(0, 0), (0, padding)])
+            )
+            self._put(decoder.mask, mask[decoder.mask], OriginKind.FILL, "made to fit the tokens")
+
+    def _add_recordings(self) -> None:
+        for index, recording in self.recordings.items():
+            source, number = self.given[index].source, self.options.frame
+            frame = cast(recording.frame(number or 0), self.slots[index], source, self.notes.append)
+            self._put(index, Value.of(frame), OriginKind.FILE, str(sources.path_of(source)))
+            self.notes.append(recording.description)
+            if number is None and len(recording) > 1:
+                self.notes.append("The first frame is used.")
+            if (told := self.rate_input) is not None and told not in {*self.given, *self.arrays} and self._open([told]):
+                rate = np.full(self.slots[told].fixed or (), recording.rate, self.slots[told].dtype)
+                self._put(told, Value.of(rate), OriginKind.GIVEN, "the recording's rate")
+
+    def _add_given(self) -> None:
+        for index in self._open([*self.arrays, *self.given]):
+            given = self.given.get(index)
+            if given and given.source in sources.FILLS:
+                self._fill(index, given.source)
+                continue
+            if given is None:
+                kind, text = OriginKind.GIVEN, "an array from Python"
+            elif sources.is_typed(given.source):
+                kind, text = OriginKind.GIVEN, "a typed list"
+            else:
+                kind, text = OriginKind.FILE, str(sources.path_of(given.source))
+            if self.decoder and (ids := self._ids_to_embed(self.decoder, given, index)) is not None:
+                self._put_tokens(self.decoder, ids, kind, text)
+            else:
+                self._put(index, Value.of(self._read(given, index, self.slots[index])), kind, text)
+
+    def _ids_to_embed(self, decoder: Decoder, given: Given | None, index: int) -> Array | None:
+        """An input that takes embeddings is also given integers, which are looked up."""
+        if index != decoder.tokens or not decoder.takes_embeddings:
+            return None
+        with suppress(OpscopeError):  # Reading it as embeddings then says what is wrong.
+            array = self._read(given, index, Slot(self.slots[index].name), lambda _: None)
+            return array if array.dtype.kind in "iu" and array.ndim <= 2 else None
+        return None
+
+    def _read(self, given: Given | None, index: int, slot: Slot, note: Note | None = None) -> Array:
+        note, examples = note or self.notes.append, self.model.examples
+        if given is None:
+            return sources.fitted(np.array(self.arrays[index]), slot, "The array", note)
+        if given.members is not None:
+            return sources.read_member(sources.path_of(given.source), given.members, given.key, slot, note)
+        if not (example := EXAMPLE.fullmatch(given.source)):
+            return sources.read_source(given.source, slot, self.options.preparation, note)
+        if (number := int(example[1])) >= len(examples):
+            stored = plural(len(examples), "example")
+            raise UsageError(f"There is no {given.source}: the model stores {stored}, counted from 0.")
+        if index not in examples[number].inputs:
+            raise UsageError(f"The model's {given.source} has nothing for input {slot.name!r}.")
+        return sources.fitted(examples[number].inputs[index].array(), slot, given.source, note)
+
+    def _fill(self, index: int, fill: str) -> None:
+        self.fills[index] = fill
+        is_random = fill == "random"
+        text = f"random, seed {self.options.seed}" if is_random else fill
+        self.origins[index] = Origin(OriginKind.RANDOM if is_random else OriginKind.FILL, text)
+
+    def _add_initial_state(self) -> None:
+        shapes = [
+            self.values[i].shape if i in self.values else self.slots[i].shape
+            for i in self.slots
+            if i not in self.states
+        ]
+        batch = next((shape[0] for shape in shapes if shape and len(shape) == 2 and shape[0]), 1)
+        started = []
+        for index in self._open(self.states):
+            slot = self.slots[index]
+            shape = initial_shape(self.model, index, slot, self.pairs.get(index), batch)
+            if index not in self.pairs and 0 not in shape:
+                self.slots[index] = replace(slot, shape=shape)  # A cache of a stated length gets random contents.
+                continue
+            checked_size(shape)
+            outline = Value(shape, np.dtype(np.float32) if slot.dtype is None else slot.dtype, quant=slot.quant)
+            zeros = like(outline, np.zeros(shape, np.float32))
+            self._put(index, zeros, OriginKind.FILL, "zeros" if zeros.size else "empty")
+            started.append(index)
+        if started:
+            how = "as zeros" if all(self.values[index].size for index in started) else "empty"
+            self.notes.append(f"The state starts {how}: {sources.listed([self.model.labels[i] for i in started], 2)}.")
+
+    def _add_generated(self) -> None:
+        decoder, options, derived = self.decoder, self.options, self._open(self.derived)
+        if decoder and self._open([decoder.tokens]) and decoder.embeddings:
+            count = (self.slots[decoder.tokens].fixed or (1,))[0] if self.slots[decoder.tokens].chosen else 16
+            ids = np.random.default_rng(options.seed).integers(decoder.embeddings.rows, size=count)
+            self._put_tokens(decoder, ids, OriginKind.RANDOM, f"random, seed {options.seed}")
+            self.notes.append(
+                f"The input is the embeddings of {plural(count, 'random token')}, with seed {options.seed}."
+            )
+        for index in self._open(index for index in self.slots if index not in derived):
+            self._fill(index, "random")
+
+        def following(known: Mapping[int, Value]) -> dict[int, Value]:
+            return decoder.following(known, derived) if decoder and derived else {}
+
+        self.values |= generate_inputs(
+            self.model,
+            self.slots,
+            self.fills,
+            self.values,
+            options.seed,
+            options.distribution,
+            following,
+            self.notes.append,
         )
-    has_images = any(Path(each.source).suffix.lower() in images.SUFFIXES for each in given.values())
-    if options.preparation != images.Preparation() and not has_images:
-        note("--mean, --std, --normal, --channels and --fit are only for images, so they change nothing here.")
-    return values, origins, fills
+        for index, value in following(self.values).items():
+            self._put(index, value, OriginKind.FILL, "made to fit the tokens")
+        if derived:
+            names = sources.listed([self.model.labels[index] for index in derived])
+            self.notes.append(f"These inputs are made to fit the tokens: {names}.")
+
+    def _note_surprises(self) -> None:
+        options, model = self.options, self.model
+        embedded = self.decoder.tokens if self.decoder and self.decoder.takes_embeddings else None
+        for index in (index for index in self.slots if index != embedded):
+            stored, shape = model.tensors[index].shape or (), self.values[index].shape
+            if any(size not in (None, given) for size, given in zip(stored, shape, strict=False)):
+                sizes = f"{show_shape(shape)}, where the file says {show_shape(stored)}"
+                self.notes.append(f"Input {model.labels[index]!r} is {sizes}.")
+        has_image = any(Path(each.source).suffix.lower() in images.SUFFIXES for each in self.given.values())
+        if options.preparation != images.Preparation() and not has_image:
+            self.notes.append(
+                "--mean, --std, --normal, --channels and --fit are only for images, so they change nothing here."
+            )
+        if (options.rate or options.hop) and not self.recordings:
+            self.notes.append("--rate and --hop are only for recordings, so they change nothing here.")
 
 
-def _initial_state(model: Model, index: int, slot: Slot, output: int | None, batch: int) -> Value:
-    if slot.shape is None:
-        raise UsageError(f"The file gives no shape for the state {slot.name!r}. Give --shape {slot.name}=1x8, or -i.")
-    shape = initial_shape(model.tensors[index], slot.shape, None if output is None else model.tensors[output], batch)
-    dtype = np.dtype(np.float32) if slot.dtype is None else slot.dtype
-    return like(Value(shape, dtype, quant=slot.quant), np.zeros(shape, np.float32))
-
-
-def input_sets(model: Model, options: InputOptions) -> list[tuple[str, InputOptions]]:
-    from inspector.inputs.sequence import _series
-
-    series = _series(model, options)
-    if series.length == 1 and series.options(0) == options:
-        return [(series.name(0), options)]
-    return [(series.name(number), series.options(number)) for number in range(series.length)]
+def _decoder(model: Model, options: InputOptions, slots: Mapping[int, Slot]) -> Decoder | None:
+    """The language model's inputs, if they are to be made to fit each other."""
+    if options.generate or options.prompt is not None:
+        decoder = Decoder.required(model, "--generate" if options.generate else "--prompt")
+    elif (found := Decoder.of(model)) and (found.has_growing_cache or found.logits_index is not None):
+        decoder = found
+    else:
+        return None
+    return decoder if decoder.tokens in slots else None
 
 
 def read_value(source: str, like: Value | None, name: str, options: InputOptions | None = None) -> Value:
-    """One tensor from a file or a typed list, in the type of the one it replaces. `options` prepare a picture."""
+    """One tensor from a file or a typed list, in the type of the one it replaces. `options` prepare an image."""
     slot = Slot(name) if like is None else Slot(name, like.shape, like.dtype, like.layout, like.quant)
     array = sources.read_source(source, slot, (options or InputOptions()).preparation, lambda _: None)
     return Value.of(array).with_layout(slot.layout).with_quant(slot.quant)
@@ -219,23 +377,3 @@ def _default_sources(model: Model, options: InputOptions, note: Note) -> list[st
         note(f"The input is the sample's own, {shipped.name}.")
         return [str(shipped)]
     return []
-
-
-def _read(model: Model, index: int, given: Given, slot: Slot, options: InputOptions, note: Note) -> Array:
-    if given.members is not None:
-        return sources.read_member(sources.path_of(given.source), given.members, given.key, slot, note)
-    if not (example := EXAMPLE.fullmatch(given.source)):
-        return sources.read_source(given.source, slot, options.preparation, note)
-    number, count = int(example[1]), len(model.examples)
-    if number >= count:
-        raise UsageError(f"There is no {given.source}: the model stores {plural(count, 'example')}, counted from 0.")
-    if index not in model.examples[number].inputs:
-        raise UsageError(f"The model's {given.source} has nothing for input {slot.name!r}.")
-    return sources.fitted(model.examples[number].inputs[index].array(), slot, given.source, note)
-
-
-def _resized(model: Model, index: int, value: Value) -> str | None:
-    stored = model.tensors[index].shape or ()
-    if all(size in (None, given) for size, given in zip(stored, value.shape, strict=False)):
-        return None
-    return f"Input {model.labels[index]!r} is {show_shape(value.shape)}, where the file says {show_shape(stored)}."

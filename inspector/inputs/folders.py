@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from inspector.inputs import images, sources
+from inspector.inputs import audio, images, sources
+from inspector.tensor_files import manifest
 from inspector.tensor_files.reading import reading, unreadable
 from runtime.model import Model
 from runtime.text import plural
 
+_MEDIA = (*images.SUFFIXES, *audio.SUFFIXES)
 _MAX_DEPTH = 4  # of the subfolders that are searched, which also ends a loop of links
 
 
@@ -33,6 +35,8 @@ def input_folder(model: Model, source: str) -> InputFolder | None:
     """The separate inputs in a folder of them; None for any other source."""
     if source in sources.FILLS or not sources.exists(source) or not (folder := sources.path_of(source)).is_dir():
         return None
+    if (runs := manifest.run_paths(folder)) is not None:
+        return InputFolder(folder, tuple(runs.values()), ())
     if _is_one_run(model, folder):
         return None
     entries, skipped = _sorted_out(model, folder, _MAX_DEPTH)
@@ -62,8 +66,8 @@ def _sorted_out(model: Model, folder: Path, depth: int) -> tuple[list[Path], lis
     """The inputs and the rest. A folder with no inputs of its own, such as one of classes, has its subfolders'."""
     items = visible(folder)
     suffixes = set(sources.SUFFIXES) - {""}
-    if any(each.suffix.lower() in images.SUFFIXES for each in items):
-        suffixes -= {*sources.TEXT, ".json"}  # Text among images holds their labels.
+    if any(each.suffix.lower() in _MEDIA for each in items):
+        suffixes -= {*sources.TEXT, ".json"}  # Text among images or recordings holds their labels.
     entries, skipped = list[Path](), list[Path]()
     for each in items:
         is_input = _is_one_run(model, each) if each.is_dir() else each.suffix.lower() in suffixes
@@ -71,7 +75,7 @@ def _sorted_out(model: Model, folder: Path, depth: int) -> tuple[list[Path], lis
     if depth and all(each.suffix.lower() in (*sources.TEXT, ".json") and each.is_file() for each in entries):
         found = [_sorted_out(model, each, depth - 1) for each in skipped if each.is_dir()]
         inner = [entry for each, _ in found for entry in each]
-        if inner and (not entries or any(each.suffix.lower() in images.SUFFIXES for each in inner)):
+        if inner and (not entries or any(each.suffix.lower() in _MEDIA for each in inner)):
             return inner, [
                 *(each for each in items if not each.is_dir()),
                 *(item for _, rest in found for item in rest),

@@ -1,6 +1,6 @@
-"""What a model does with the contents of an input, so that made-up ones can suit it.
+"""What a model does with the contents of an input, so that generated ones can suit it.
 
-Each op that the contents reach is called on shapes alone, and its primitives are watched. No op is known by name.
+Each op that the contents reach is called on shapes alone, and the kinds of primitive that it applies are recorded.
 """
 
 from collections import deque
@@ -11,16 +11,16 @@ from runtime.call import call_op, guarded
 from runtime.control import Choice, Enter, Jump
 from runtime.errors import NotKnownYet, RunError
 from runtime.graph.shapes import Inference
-from runtime.model import Model
-from runtime.primitives.core import Application, recording, shapes_only
+from runtime.model import Model, Trait
+from runtime.primitives.core import Application, Kind, recording, shapes_only
 from runtime.value import is_float
 
 
 @dataclass(frozen=True, slots=True)
 class InputConstraints:
     rows: int | None = None  # of the smallest table that they index
-    steers: bool = False  # they decide a shape, a branch or a trip count
-    lost: bool = False  # they go on where they cannot be followed
+    steers: bool = False  # They decide a shape, a branch or a trip count.
+    lost: bool = False  # They go on to where they cannot be followed.
 
 
 def constraints_of(model: Model, inference: Inference, tensor: int) -> InputConstraints:
@@ -33,6 +33,8 @@ def constraints_of(model: Model, inference: Inference, tensor: int) -> InputCons
             continue
         seen.add(index)
         op = model.ops[index]
+        if Trait.READS_SHAPE in op.traits:
+            continue
         try:
             with shapes_only(), recording() as tape:
                 result = guarded(op, partial(call_op, model, op, lambda index: inference[index].value))
@@ -55,15 +57,17 @@ def constraints_of(model: Model, inference: Inference, tensor: int) -> InputCons
 
 def _rows(applied: Application) -> int | None:
     """How many positions a primitive can be asked for, if it takes them from a tensor with unknown contents."""
-    if applied.name == "one_hot" and applied.operands[0].data is None:
-        return applied.result.size // max(applied.operands[0].size, 1)
-    if not applied.name.startswith(("gather", "scatter")) or applied.operands[1].data is not None:
+    if applied.kind not in (Kind.GATHER, Kind.SCATTER) or len(applied.operands) < 2 + (applied.kind is Kind.SCATTER):
         return None
-    table, indices, result = (each.shape for each in (*applied.operands[:2], applied.result))
-    if applied.name == "gather":
-        axes = [axis for axis in range(len(table)) if result == (*table[:axis], *indices, *table[axis + 1 :])]
-    elif applied.name.endswith("_nd"):
-        axes = list(range(len(table)))[: indices[-1]]
-    else:
-        axes = [axis for axis, size in enumerate(table[: len(indices)]) if size != indices[axis]]
+    source, positions, *updates = applied.operands
+    if updates and applied.result.rank == source.rank + 1:  # a one-hot, whose positions come first
+        return applied.result.size // max(source.size, 1) if source.data is None else None
+    if positions.data is not None or is_float(positions.dtype):
+        return None
+    table, indices, moved = source.shape, positions.shape, (updates or [applied.result])[0].shape
+    if moved == indices and len(indices) == len(table):  # a position for each element
+        axes = [axis for axis, size in enumerate(table) if size != indices[axis]]
+    else:  # positions of slices along one axis, or else coordinates
+        axes = [axis for axis in range(len(table)) if moved == (*table[:axis], *indices, *table[axis + 1 :])]
+        axes = axes or list(range(len(table)))[: indices[-1] if indices else 1]
     return min([table[axis] for axis in axes] or table, default=None)

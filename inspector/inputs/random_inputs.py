@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from inspector.inputs.conversion import Note, Slot
-from inspector.inputs.images import picture_axes
+from inspector.inputs.images import image_axes
 from inspector.inputs.input_constraints import InputConstraints, constraints_of
 from runtime.errors import UsageError
 from runtime.graph.shapes import infer
@@ -18,7 +18,7 @@ from runtime.limits import MAX_ELEMENTS, MAX_RANK, is_possible
 from runtime.model import Model
 from runtime.value import Array, DType, Shape, Value, is_float, show_shape
 
-# For the sides of a picture and for any other free axis. The first pair that every op accepts is taken.
+# For the sides of an image and for any other free axis. The first pair that every op accepts is taken.
 TRIAL_SIZES = ((224, 16), (256, 128), (320, 1024), (32, 16000), (48, 1))
 STEERING_SIZE = 8  # the most elements of an input that is taken for a shape, an axis or a count
 
@@ -101,7 +101,7 @@ def _outlines(
 
 def _dtype(slot: Slot) -> DType:
     if slot.dtype is not None and slot.dtype.kind in "OSU":
-        raise UsageError(f"Input {slot.name!r} does not take numbers, so it cannot be made up. Give it with -i.")
+        raise UsageError(f"Input {slot.name!r} does not take numbers, so it cannot be generated. Give it with -i.")
     return np.dtype(np.float32) if slot.dtype is None else slot.dtype
 
 
@@ -114,7 +114,7 @@ def _sized(model: Model, index: int, slot: Slot, others: Mapping[int, Value], si
     for other, value in others.items():
         by_name |= dict(zip(model.tensors[other].dim_names, value.shape, strict=False))
     twin = next((value.shape for other, value in others.items() if model.tensors[other].shape == slot.shape), None)
-    axes = picture_axes(slot) if len(slot.shape) == 4 else None
+    axes = image_axes(slot) if len(slot.shape) == 4 else None
 
     def size(axis: int) -> int:
         name = tensor.dim_names[axis] if axis < len(tensor.dim_names) else None

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from inspector.inputs.assignment import split_name
-from inspector.inputs.carry import NONE, carried_pairs, has_variables
+from inspector.inputs.carry import NONE, has_variables
 from inspector.inputs.decoder import Decoder
-from inspector.inputs.feed import Feed, InputOptions, Origin, OriginKind, feed
+from inspector.inputs.feed import Feed, InputOptions, Origin, OriginKind, carried_inputs, feed, recordings
 from inspector.inputs.folders import input_folder
+from inspector.inputs.tokenizer import tokenizer_for
 from runtime.errors import UsageError
 from runtime.model import Model
 from runtime.replay import like
@@ -40,17 +41,20 @@ class _Series:
 
 
 class FeedSequence:
-    """It knows the number and the names of its runs without reading their files."""
+    """It knows the number and the names of its runs without reading any file but a recording."""
 
     def __init__(self, model: Model, options: InputOptions, needed: tuple[int, ...]) -> None:
-        self._model, self._needed, self._series = model, needed, _series(model, options)
+        self._model, self._options, self._needed = model, options, needed
+        self._series = _series(model, options, needed)
         self._decoder = Decoder.required(model, "--generate") if options.generate else None
         if options.generate and self._series.length > 1:
             raise UsageError(f"--generate continues one prompt, but -i gives {self._series.length:,} inputs.")
         self._length = options.generate + 1 if options.generate else self._series.length
         self._keeps_variables = has_variables(model) and NONE not in options.carry
-        self.carried = carried_pairs(model, options.carry, generating=bool(options.generate))
+        self.carried = carried_inputs(model, options)
         self.outputs = state_outputs(model, options)
+        if self._decoder:
+            self._check_can_generate(self._decoder)
 
     def __len__(self) -> int:
         return self._length
@@ -63,7 +67,7 @@ class FeedSequence:
     @property
     def unit(self) -> str:
         """What a run is called."""
-        return "step" if self._decoder else "input" if self.independent else "frame"
+        return "step" if self._decoder else "input" if self.independent and not self._options.has_recording else "frame"
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -91,11 +95,23 @@ class FeedSequence:
         if not 0 <= number < len(self):
             raise UsageError(f"There is no run {number}: there are {plural(len(self), 'run')}, counted from 0.")
         state = state or CarriedState()
+        name = self.name(number)
         if self._decoder and number:
             made = self._continued(self._decoder, state, tokens_from or state)
+            name += f" ({made.name})"
         else:
-            made = feed(self._model, self._series.options(number), self._needed, state.inputs)
-        return replace(made, number=number, name=self.name(number), variables=state.variables)
+            options = self._series.options(number)
+            if options.frame is None and options.has_recording:
+                self._check_one_frame(options, name)
+            made = feed(self._model, options, self._needed, state.inputs)
+        return replace(made, number=number, name=name, variables=state.variables)
+
+    def text(self, ids: Sequence[int]) -> str | None:
+        """What tokens say, if the prompt was given as text."""
+        if self._options.prompt is None:
+            return None
+        tokenizer = tokenizer_for(self._model.path, self._options.tokenizer)
+        return str(tokenizer.decode(list(ids), skip_special_tokens=False))
 
     def state_after(
         self, fed: Feed, outputs: Mapping[int, Value], variables: Mapping[int, Value] | None = None
@@ -117,28 +133,50 @@ class FeedSequence:
             return value
         return like(Value(value.shape, tensor.dtype, None, value.layout, tensor.quant), value.real)
 
+    def _check_can_generate(self, decoder: Decoder) -> None:
+        labels = self._model.labels
+        if decoder.cache and not decoder.has_growing_cache:
+            name = labels[decoder.cache[0]]
+            raise UsageError(f"--generate needs a cache that grows with each token, but {name!r} has a fixed length.")
+        if NONE not in self._options.carry and (lost := [each for each in decoder.cache if each not in self.carried]):
+            raise UsageError(f"No output is known to feed the cache {labels[lost[0]]!r}. Name it with --carry.")
+        decoder.token_input(np.zeros((1, 1), np.int64))  # This opens a table of embeddings before it can change.
+
+    def _check_one_frame(self, options: InputOptions, name: str) -> None:
+        if (frames := max(map(len, recordings(self._model, options, self._needed)), default=1)) > 1:
+            raise UsageError(f"{name} is {frames:,} frames long, but a file in a folder is one run. Give it alone.")
+
     def _continued(self, decoder: Decoder, state: CarriedState, chooser: CarriedState) -> Feed:
         before, chosen = state.feed, chooser.next_tokens
-        assert before is not None and before.tokens is not None and chosen is not None, "a step needs the one before"
-        tokens = np.column_stack([before.tokens, chosen[-len(before.tokens) :]])
+        assert before is not None and chosen is not None, "a step needs the state of the one before"
+        if before.tokens is None:
+            raise UsageError("--generate needs token ids or --prompt, and not embeddings.")
+        tokens = np.column_stack([before.tokens, chosen])
         past = before.tokens.shape[-1] if self.carried or self._keeps_variables else 0
-        attended = np.ones_like(tokens)
-        if decoder.mask in before.values and (mask := before.values[decoder.mask]).shape == before.tokens.shape:
-            attended[:, :-1] = mask.array  # The prompt may be padded.
-        new = decoder.as_declared(decoder.tokens, tokens[:, past:])
+        if decoder.cache and state.inputs:  # The first cache may have held earlier tokens.
+            past = decoder.cached_length(state.inputs)
+        new = decoder.token_input(tokens[:, -1:] if past else tokens)
+        attended = decoder.attended(before.values, (len(tokens), past or tokens.shape[-1] - 1))
+        attended = np.pad(attended, [(0, 0), (0, 1)], constant_values=1)
         values = {decoder.tokens: new, **decoder.derived_inputs(new, past, attended), **state.inputs}
         origins = dict.fromkeys(values, Origin(OriginKind.CARRIED, "the run before"))
-        return Feed({**before.values, **values}, {**before.origins, **origins}, tokens=tokens)
+        text = self.text(chosen[:1].tolist())
+        name = f"token {chosen[0]}" + ("" if text is None else f", {text!r}")
+        return Feed({**before.values, **values}, {**before.origins, **origins}, name=name, tokens=tokens)
 
 
 def state_outputs(model: Model, options: InputOptions) -> tuple[int, ...]:
     """The outputs that a run must compute for the next one to be made."""
     logits = [Decoder.required(model, "--generate").logits] if options.generate else []
-    return (*logits, *carried_pairs(model, options.carry, generating=bool(options.generate)).values())
+    return (*logits, *carried_inputs(model, options).values())
 
 
-def _series(model: Model, options: InputOptions) -> _Series:
+def _series(model: Model, options: InputOptions, needed: Sequence[int]) -> _Series:
     series = _from_python(options) or _from_folders(model, options) or _from_examples(model, options)
+    if options.has_recording:
+        if series:
+            raise UsageError("A recording is cut into runs of its own, so it does not go with a folder of inputs.")
+        series = _from_recordings(model, options, needed)
     if series is None:
         return _repeated(options)
     if options.runs is None or options.runs >= series.length:
@@ -174,6 +212,16 @@ def _from_folders(model: Model, options: InputOptions) -> _Series | None:
         return ", ".join(dict.fromkeys(each.name(each.entries[number]) for each in folders.values()))
 
     return _Series(lengths.pop(), name, chosen, tuple(note for each in folders.values() for note in each.notes))
+
+
+def _from_recordings(model: Model, options: InputOptions, needed: Sequence[int]) -> _Series | None:
+    if (longest := max(recordings(model, options, needed), key=len, default=None)) is None:
+        return None
+    return _Series(
+        len(longest),
+        lambda number: f"{longest.path.name} at {longest.seconds(number):.3f} s",
+        lambda number: replace(options, frame=number),
+    )
 
 
 def _from_examples(model: Model, options: InputOptions) -> _Series | None:

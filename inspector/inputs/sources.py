@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from inspector.inputs import images
+from inspector.inputs import audio, images
 from inspector.inputs.conversion import Note, Slot, cast, check_shape, shape_for
+from inspector.inputs.tables import read_table
 from inspector.tensor_files import arrays, mnn_folder
 from inspector.tensor_files.reading import read_json, reading, typed_path, unreadable
-from inspector.tensor_files.text import parse_numbers, read_table
+from inspector.tensor_files.text import parse_numbers
 from runtime.errors import UsageError
 from runtime.layout import padded_size, unpacked
 from runtime.value import Array, Layout, is_float, show_shape
@@ -22,7 +23,7 @@ from runtime.value import Array, Layout, is_float, show_shape
 FILLS = ("zeros", "ones", "random")
 RAW = (".bin", ".raw", ".dat")
 TEXT = (".txt", ".csv", ".tsv", "")  # MNN's dumps have no extension
-SUFFIXES = (".npy", ".json", *arrays.SUFFIXES, *images.SUFFIXES, *RAW, *TEXT)
+SUFFIXES = (".npy", ".json", *arrays.SUFFIXES, *images.SUFFIXES, *audio.SUFFIXES, *RAW, *TEXT)
 
 _TYPED = re.compile(r"\[[-+.\d\s,\[\]a-zA-Z]*\]|[-+.\d][-+.\d\s,eE]*")
 _RAW_TYPES = {1: "uint8", 2: "float16", 4: "float32 or int32", 8: "float64 or int64"}
@@ -79,8 +80,11 @@ def read_source(source: str, slot: Slot, how: images.Preparation, note: Note) ->
     if suffix == ".json":
         return fitted(_nested(read_json(path), str(path)), slot, str(path), note, loose=True)
     if suffix in TEXT:
-        return _table(*read_table(path), slot, str(path), note)
-    raise unreadable(path, f"an input is .npy, .npz, .safetensors, .json, a picture, text (.txt) or raw bytes {RAW}")
+        return fitted(read_table(path, slot, note), slot, str(path), note, loose=True)
+    if suffix in audio.SUFFIXES:
+        raise unreadable(path, "a recording is cut into frames, so only -i can take it")
+    kinds = f".npy, .npz, .safetensors, .json, an image, a recording (.wav), text (.txt) or raw bytes {RAW}"
+    raise unreadable(path, f"an input is {kinds}")
 
 
 def read_member(path: Path, named: Mapping[str, Array], name: str, slot: Slot, note: Note) -> Array:
@@ -89,7 +93,7 @@ def read_member(path: Path, named: Mapping[str, Array], name: str, slot: Slot, n
         return fitted(array, slot, source, note, loose=path.suffix.lower() == ".json")
     if array.ndim == 0 and slot.fixed:  # a "value" with no "shape"
         array = np.full(slot.fixed, array)
-    if slot.folder_is_nhwc and array.ndim > 2:
+    if slot.folder_may_be_nhwc and array.ndim > 2 and mnn_folder.has_channels_last(path, name, array.shape, slot.shape):
         array = np.moveaxis(array, -1, 1)
     return fitted(array, slot, source, note, loose=True)
 
@@ -128,22 +132,6 @@ def _nested(entry: Any, source: str) -> Array:
     if array.dtype.kind not in "biuf":
         raise UsageError(f"{source} must hold only numbers, in lists.")
     return array
-
-
-def _table(numbers: Array, widths: set[int], slot: Slot, source: str, note: Note) -> Array:
-    """Where the count leaves the shape open, lines must be rows. Otherwise they only give away a transpose."""
-    shape, columns = (None, None) if slot.shape is None else slot.shape, max(widths, default=0)
-    if len(widths) > 1 and slot.fixed is None:
-        counts = f"from {min(widths):,} to {columns:,} numbers"
-        raise UsageError(f"The lines of {source} hold {counts}, so its shape is unclear. Give it with --shape.")
-    if len(widths) == 1 and 1 < columns < numbers.size:
-        table = numbers.reshape(-1, columns)
-        if slot.fixed is None and shape[-1] not in (None, columns):
-            raise UsageError(f"{source} has {columns:,} numbers on each line, but {slot.wants}.")
-        is_matrix = set(shape[:-2]) <= {1, None}
-        if is_matrix and (shape[-1:] == (None,) or shape[-2:] == table.shape[::-1]):
-            return fitted(table.reshape((1,) * (len(shape) - 2) + table.shape), slot, source, note, loose=True)
-    return fitted(numbers, slot, source, note, loose=True)
 
 
 def _shaped(flat: Array, slot: Slot, source: str, note: Note) -> Array:

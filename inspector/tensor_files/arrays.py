@@ -16,12 +16,15 @@ import numpy as np
 
 from inspector.tensor_files import manifest
 from inspector.tensor_files.reading import inside, reading, unreadable
+from inspector.tensor_files.safetensors_file import safetensors_readers
 from inspector.tensor_files.text import read_numbers
 from runtime.layout import unpacked
 from runtime.limits import MAX_ELEMENTS, is_possible
+from runtime.text import plural
 from runtime.value import Array, DType, Shape, show_shape
 
 SUFFIXES = (".npz", ".safetensors")
+SEVERAL_RUNS = b"opscope-dump 2"  # the comment of an .npz whose keys are RUN/NAME
 
 _BAD_NPY = (ValueError, EOFError, SyntaxError, TypeError, OverflowError, tokenize.TokenError)
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError)
@@ -54,11 +57,33 @@ def holds_arrays(path: Path) -> bool:
     return manifest.is_dump(path) if path.is_dir() else path.suffix.lower() in SUFFIXES
 
 
-def read_arrays(path: Path) -> Mapping[str, Array]:
-    """The arrays of an .npz, a .safetensors file or a dump folder, by name, in the order written."""
+def read_arrays(path: Path, run: int | None = None) -> Mapping[str, Array]:
+    """The arrays of an .npz, a .safetensors file or a dump folder, by name, in the order written.
+
+    In a dump of several runs, `run` chooses one.
+    """
+    if (runs := dumped_runs(path)) is not None:
+        if run not in runs:
+            held = f"it is a dump of {plural(len(runs), 'run')}"
+            raise unreadable(path, f"{held}, and one is needed" if run is None else f"{held}, without run {run}")
+        if path.is_dir():
+            return read_arrays((manifest.run_paths(path) or {})[run])
+        return _npz(path, f"{run}/")
     if path.is_dir():
         return _dump_folder(path)
-    return _safetensors(path) if path.suffix.lower() == ".safetensors" else _npz(path)
+    return LazyArrays(safetensors_readers(path)) if path.suffix.lower() == ".safetensors" else _npz(path)
+
+
+def dumped_runs(path: Path) -> list[int] | None:
+    """The numbers of the runs in a dump of several; None for any other file or folder."""
+    if path.is_dir():
+        return None if (paths := manifest.run_paths(path)) is None else list(paths)
+    if path.suffix.lower() != ".npz":
+        return None
+    with reading(path, *_BAD_ZIP, ValueError), zipfile.ZipFile(path) as archive:
+        if archive.comment != SEVERAL_RUNS:
+            return None
+        return list(dict.fromkeys(int(name.partition("/")[0]) for name in archive.namelist()))
 
 
 def read_npy(path: Path) -> Array:
@@ -77,7 +102,7 @@ def _npy(file: IO[bytes]) -> Array:
     return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _npz(path: Path) -> LazyArrays:
+def _npz(path: Path, prefix: str = "") -> LazyArrays:
     with reading(path, *_BAD_ZIP, ValueError):
         archive = zipfile.ZipFile(path)
 
@@ -85,22 +110,9 @@ def _npz(path: Path) -> LazyArrays:
         with reading(path, *_BAD_ZIP, *_BAD_NPY), archive.open(member) as file:
             return _npy(file)
 
-    members = (member for member in archive.infolist() if member.filename.endswith(".npy"))
-    return LazyArrays({member.filename.removesuffix(".npy"): partial(read, member) for member in members})
-
-
-def _safetensors(path: Path) -> LazyArrays:
-    import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16)
-    from safetensors import SafetensorError, safe_open
-
-    with reading(path, SafetensorError):
-        archive: Any = safe_open(path, "np")
-
-    def read(name: str) -> Array:
-        with reading(path, SafetensorError, TypeError, AttributeError):  # the last two: a type that NumPy lacks
-            return archive.get_tensor(name)
-
-    return LazyArrays({name: partial(read, name) for name in archive.offset_keys()})
+    members = (member for member in archive.infolist() if member.filename.startswith(prefix))
+    named = ((member.filename.removeprefix(prefix), member) for member in members if member.filename.endswith(".npy"))
+    return LazyArrays({name.removesuffix(".npy"): partial(read, member) for name, member in named})
 
 
 def _dump_folder(folder: Path) -> LazyArrays:

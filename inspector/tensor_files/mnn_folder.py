@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from inspector.tensor_files import manifest
 from inspector.tensor_files.arrays import LazyArrays
 from inspector.tensor_files.reading import inside, read_json, unreadable
 from inspector.tensor_files.text import read_numbers
 from runtime.limits import is_possible
 from runtime.model import Model
-from runtime.value import Array, Layout, show_shape
+from runtime.value import Array, Layout, PartialShape, Shape, show_shape
 
 INDEX = "input.json"
 
@@ -28,8 +29,23 @@ def is_test_folder(path: Path) -> bool:
 
 
 def turned_to_nhwc(model: Model, layout: Layout | None) -> bool:
-    """The tools keep packed tensors of a model from TensorFlow channels-last in their files."""
+    """Whether MNN's tools keep a packed tensor channels-last in their files, as they do for a model from TensorFlow.
+
+    That holds for the expected and the computed outputs of ModuleBasic and MNNConvert, and for MNNConvert's inputs.
+    The inputs of ModuleBasic and MNNV2Basic are always channels-first.
+    """
     return layout is Layout.NC4HW4 and model.metadata.get("converted from") in ("TENSORFLOW", "TFLITE")
+
+
+def has_channels_last(path: Path, name: str, shape: Shape, declared: PartialShape | None) -> bool:
+    """Whether a packed input was written for MNNConvert. A manifest says so, and otherwise the shape shows it."""
+    folder = path if path.is_dir() else path.parent
+    if manifest.is_dump(folder):
+        entries = manifest.read_manifest(folder)["tensors"]
+        return any(entry["name"] == name and entry.get("layout") == Layout.NHWC for entry in entries)
+    channels = declared[1] if declared and len(declared) == len(shape) else None
+    fits_only_turned = declared == (shape[0], shape[-1], *shape[1:-1]) != shape
+    return fits_only_turned or shape[1] != channels == shape[-1]
 
 
 def read_inputs(path: Path) -> Mapping[str, Array]:

@@ -14,6 +14,7 @@ from runtime.value import Array
 _SPACED = str.maketrans(dict.fromkeys(",;[]{}\n\r", " "))
 _COMMENT = re.compile(r"^#( .*)?$", re.MULTILINE)  # as np.savetxt writes them; #N/A is a lost number
 _QUOTED = re.compile(r'"([^\s",;]*)"')
+_EMPTY_QUOTES = re.compile(r'^""$', re.MULTILINE)  # as pandas writes NaN in a single column
 _CELLS = str.maketrans(";", ",", " \t")
 # These begin with the separator, which lets the search skip over the digits.
 _GAP = re.compile(r",(?<![^,\n],)[^,\n]")
@@ -28,18 +29,22 @@ def read_numbers(path: Path) -> Array:
         return parse_numbers(path.read_text(encoding="utf-8-sig"))
 
 
-def read_table(path: Path) -> tuple[Array, set[int]]:
-    """The same, and how many numbers its lines hold."""
+def read_lines(path: Path) -> tuple[Array, list[str]]:
+    """The same, and the lines of the file, without quotes and with a lone separator for each comment."""
     with reading(path, ValueError):
         text = path.read_text(encoding="utf-8-sig")
-        numbers = parse_numbers(text)
-    lines = _COMMENT.sub("", text).translate(_SPACED | {ord("\n"): "\n"}).splitlines()
-    return numbers, set(map(len, map(str.split, lines))) - {0}
+        return parse_numbers(text), _QUOTED.sub(r"\1", _COMMENT.sub(";", text)).split("\n")
+
+
+def cells_of(line: str) -> list[str]:
+    return line.translate(_SPACED).split()
 
 
 def parse_numbers(text: str) -> Array:
     """Spaces, tabs, line ends, commas, semicolons and brackets separate. The ValueError names the line at fault."""
     text = _COMMENT.sub("", text) if "#" in text else text
+    if '""' in text and (empty := _EMPTY_QUOTES.search(text)):
+        raise ValueError(f"line {_line(text, empty)} has an empty cell")
     text = _QUOTED.sub(r"\1", text) if '"' in text else text
     if "," in text or ";" in text:
         _check_separators(text)
@@ -82,7 +87,8 @@ def _is_number(word: str) -> bool:
 
 def _check_separators(text: str) -> None:
     if gap := _GAP.search(text.translate(_CELLS)):
-        raise ValueError(f"line {_line(gap.string, gap)} has an empty cell")
+        cure = "; if pandas wrote it, give index=False and header=False" if gap.start() == 0 else ""
+        raise ValueError(f"line {_line(gap.string, gap)} has an empty cell{cure}")
     if (comma := _TIGHT_COMMA.search(text)) and _OTHER_SEPARATOR.search(text):
         raise ValueError(
             f"a comma on line {_line(text, comma)} may be part of a number, since numbers are also "

@@ -10,6 +10,8 @@ import stat
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -103,17 +105,22 @@ class SideFiles:
 
     def read(self, name: str, offset: int, size: int | None = None) -> memoryview:
         """A reader that reads lazily must ask for 0 bytes while it loads, which fixes the version of the file."""
-        path = None if name in self._copies else self._path(name)
-        try:
-            if path:
+        copy = self._copy(name)
+        end = copy.size if size is None else offset + size
+        if not 0 <= offset <= end <= copy.size:
+            raise FileError(f"the side file {name!r} has {copy.size:,} bytes, but {offset:,} to {end:,} are needed")
+        with _naming(name):
+            return copy.read(offset, end)
+
+    def size(self, name: str) -> int:
+        return self._copy(name).size
+
+    def _copy(self, name: str) -> PrivateCopy:
+        if name not in self._copies:
+            path = self._path(name)
+            with _naming(name):
                 self._copies[name] = PrivateCopy(path, self._watched)
-            copy = self._copies[name]
-            end = copy.size if size is None else offset + size
-            if 0 <= offset <= end <= copy.size:
-                return copy.read(offset, end)
-        except FileError as error:
-            raise FileError(f"the side file {name!r} cannot be read: {error}") from error
-        raise FileError(f"the side file {name!r} has {copy.size:,} bytes, but {offset:,} to {end:,} are needed")
+        return self._copies[name]
 
     def _path(self, name: str) -> Path:
         if "\0" in name or Path(name).anchor or ".." in Path(name).parts:
@@ -125,6 +132,14 @@ class SideFiles:
             # A side file that is first opened now may belong to a newer model.
             raise FileError(f"{changed[0]} has changed since it was opened; open the model again")
         return path
+
+
+@contextmanager
+def _naming(side_file: str) -> Iterator[None]:
+    try:
+        yield
+    except FileError as error:
+        raise FileError(f"the side file {side_file!r} cannot be read: {error}") from error
 
 
 def _temporary_folder() -> str:

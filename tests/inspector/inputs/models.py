@@ -43,3 +43,20 @@ def from_text(text, folder):
     path = folder / "net.onnx"
     onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}'), path)
     return load(path)
+
+
+def accumulator(folder):
+    """A stream whose state is the sum of its frames."""
+    return from_text(
+        """g (float[1, 2] frame, float[1, 2] state_in) => (float[1, 2] y, float[1, 2] state_out)
+        { y = Neg(frame)  state_out = Add(frame, state_in) }""",
+        folder,
+    )
+
+
+def numbered_files(folder, count):
+    """Frames for `accumulator`, filled with 1, 2, 3 and so on."""
+    folder.mkdir()
+    for number in range(count):
+        np.save(folder / f"{number}.npy", np.full((1, 2), number + 1, np.float32))
+    return folder

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 from inspector.inputs.app_input import diagnose
+from inspector.inputs.feed import InputOptions
+from inspector.job import Job
 from runtime.errors import FileError
-from tests.inspector.compare.networks import Net
+from tests.inspector.inputs.models import taking, tensor
 from tests.oracles.onnx import noise
 
 PIXELS = np.random.default_rng(0).integers(256, size=(1, 3, 6, 8)).astype(np.uint8)
@@ -16,11 +19,9 @@ def interleaved(planes):
 
 
 def diagnosed(folder, buffer, right=RIGHT):
-    net = Net(1)
-    net.inputs = {"x": right}
-    net.Tanh("x")
+    job = Job(taking(tensor(shape=right.shape)), InputOptions(arrays={"x": right}))
     buffer.tofile(folder / "app.bin")
-    return diagnose(net.job(), str(folder / "app.bin"))
+    return diagnose(job, str(folder / "app.bin"))
 
 
 @pytest.mark.parametrize(
@@ -64,10 +65,36 @@ def test_another_resize_does_not_hide_a_swap(tmp_path):
     assert text.startswith("The app's input nearly matches after swapping channels 0 and 2: error")
 
 
-def test_another_picture_is_not_explained(tmp_path):
+def test_another_image_is_not_explained(tmp_path):
     assert diagnosed(tmp_path, noise(*RIGHT.shape)).data["fixes"] is None
 
 
 def test_a_buffer_of_another_size_is_refused(tmp_path):
     with pytest.raises(FileError, match="does not fit 'x', which is 1×3×6×8"):
         diagnosed(tmp_path, noise(7))
+
+
+def fitted_by_the_app(folder, method, stated):
+    image = Image.fromarray(interleaved(PIXELS)[0]).resize((64, 32), Image.Resampling.BICUBIC)
+    image.save(folder / "photo.png")
+    made = {
+        "stretch": image.resize((16, 16), Image.Resampling.BILINEAR),
+        "letterbox": ImageOps.pad(image, (16, 16), Image.Resampling.BILINEAR, (114, 114, 114)),
+        "crop": ImageOps.fit(image, (16, 16), Image.Resampling.BILINEAR),
+        "black letterbox": ImageOps.pad(image, (16, 16), Image.Resampling.BILINEAR, centering=(0, 0)),
+    }
+    (np.asarray(made[method], np.float32) / 255).tofile(folder / "app.bin")
+    job = Job(taking(tensor(shape=(1, 16, 16, 3))), InputOptions((str(folder / "photo.png"),), fit=stated))
+    return diagnose(job, str(folder / "app.bin"))
+
+
+@pytest.mark.parametrize("stated", [None, "stretch", "letterbox", "crop"])
+@pytest.mark.parametrize("method", ["stretch", "letterbox", "crop"])
+def test_a_fit_is_recognised_and_approved_only_if_it_was_stated(tmp_path, method, stated):
+    data = fitted_by_the_app(tmp_path, method, stated).data
+    assert (data["fit"], data["fixes"]) == (method, ())
+    assert (data["matches"], data["undecided"]) == (method == stated, stated is None)
+
+
+def test_another_padding_is_named(tmp_path):
+    assert "top left corner with padding of 0" in fitted_by_the_app(tmp_path, "black letterbox", "letterbox").text()

@@ -1,8 +1,11 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
 
-from runtime.errors import UsageError
+from runtime.errors import FileError, UsageError
 from runtime.value import Layout, Quantization
 from tests.inspector.inputs.models import fed, one, taking, tensor
 
@@ -46,7 +49,7 @@ def test_grey_and_resizing(photo):
     expected = np.asarray(Image.fromarray(PIXELS).convert("L").resize((5, 7), Image.Resampling.BILINEAR))
     arrays, notes = fed(taking(tensor(shape=(1, 1, 7, 5), dtype="uint8")), photo)
     np.testing.assert_array_equal(arrays["x"][0, 0], expected)
-    assert "grey in NCHW order, resized from 6×2 to 5×7" in notes
+    assert "grey in NCHW order, stretched from 6×2 to 5×7" in notes
 
 
 def test_quantised_inputs(photo):
@@ -73,7 +76,40 @@ def test_sixteen_bit_grey_is_scaled(tmp_path):
     assert one(tmp_path / "deep.png", shape=(1, 3), dtype="uint8").tolist() == [[0, 100, 255]]
 
 
-def test_a_picture_finds_its_input(photo):
+def test_sixteen_bit_grey_keeps_its_depth(tmp_path):
+    for name in ("deep.png", "deep.tif", "deep.pgm"):
+        Image.fromarray(np.array([[1, 2, 1000]], np.uint16)).save(tmp_path / name)
+        np.testing.assert_allclose(one(tmp_path / name, shape=(1, 3)), np.array([[1, 2, 1000]]) / 65535, rtol=1e-6)
+        assert one(tmp_path / name, {"normal": "1"}, shape=(1, 3)).tolist() == [[1, 2, 1000]]
+        assert one(tmp_path / name, shape=(1, 3), dtype="uint16").tolist() == [[1, 2, 1000]]
+
+
+def test_sixteen_bit_colour_is_not_cut_to_eight(tmp_path):
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    chunks = b"IHDR" + struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0), b"IDAT" + zlib.compress(bytes(7)), b"IEND"
+    (tmp_path / "deep.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
+    (tmp_path / "deep.ppm").write_bytes(b"P6 1 1 65535 " + bytes(6))
+    for name in ("deep.png", "deep.ppm"):
+        with pytest.raises(FileError, match="16 bits"):
+            one(tmp_path / name, shape=(1, 3, 1, 1))
+
+
+@pytest.mark.parametrize(
+    ("options", "shape", "expected"),
+    [
+        ({"fit": "crop"}, (2, 2), [[1, 2], [5, 6]]),
+        ({"fit": "letterbox"}, (4, 4), [[114] * 4, [0, 1, 2, 3], [4, 5, 6, 7], [114] * 4]),
+        ({"fit": "letterbox", "pad": 9}, (2, 6), [[9, 0, 1, 2, 3, 9], [9, 4, 5, 6, 7, 9]]),
+    ],
+)
+def test_fitting_keeps_the_proportions(tmp_path, options, shape, expected):
+    Image.fromarray(np.arange(8, dtype=np.uint8).reshape(2, 4)).save(tmp_path / "wide.png")
+    assert one(tmp_path / "wide.png", options, shape=shape, dtype="uint8").tolist() == expected
+
+
+def test_an_image_finds_its_input(photo):
     arrays, _ = fed(taking(tensor("size", (1, 2)), tensor("image", (1, 3, 2, 6), "uint8")), photo)
     np.testing.assert_array_equal(arrays["image"][0], PLANES)
 
@@ -94,6 +130,6 @@ def test_constants_that_make_no_sense(photo, options, message):
         one(photo, options, shape=(1, 3, 2, 6))
 
 
-def test_an_input_that_takes_no_picture(photo):
+def test_an_input_that_takes_no_image(photo):
     with pytest.raises(UsageError, match="no axis of 1, 3 or 4 channels"):
         one(photo, shape=(1, 16, 8, 8))

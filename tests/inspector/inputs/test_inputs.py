@@ -202,8 +202,8 @@ def test_raw_bytes_that_are_packed():
     [
         ("1 2\n3 4\n5 6", (2, 3), "axes look swapped"),
         ("1 2\n3 4\n5 6", (None, 3), "2 numbers on each line"),
-        ("1,5\n2\n3,25", (1, None), "from 1 to 2 numbers"),
-        ("1,5\n2,5", (None,), "rank 1, not 2"),
+        ("1 5\n2\n3 25", (1, None), "from 1 to 2 numbers"),
+        ("1 5\n2 5", (None,), "rank 1, not 2"),
         ("1 2 3 4 5", (2, 3), "has 5 numbers, but 'x' takes 2×3, which is 6"),
         ("1 2 3 4", (1, None, None), "--shape"),
         ("", (1, None), "has 0 numbers"),

@@ -62,15 +62,20 @@ def test_chosen_tensors_are_the_expected_outputs(tmp_path):
     assert listing == {"inputs": [{"name": "image", "shape": [1, 3, 48, 48]}], "outputs": ["stem"]}
 
 
-def test_a_packed_input_of_a_tensorflow_model_is_channels_last(tmp_path):
-    array = np.arange(6, dtype=np.float32).reshape(1, 3, 1, 2)
+@pytest.mark.parametrize("shape", [(1, 3, 1, 2), (1, 2, 2, 2)])
+@pytest.mark.parametrize(("kind", "axes"), [("mnn", (0, 1, 2, 3)), ("mnnconvert", (0, 2, 3, 1))])
+def test_a_packed_input_of_a_tensorflow_model_is_in_each_tools_order(tmp_path, shape, kind, axes):
+    array = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
     model, _ = holding({"x": array})
     model = replace(
         model, tensors=(replace(model.tensors[0], layout=Layout.NC4HW4),), metadata={"converted from": "TFLITE"}
     )
-    export(tmp_path / "t", model, [(0, Value.of(array).with_layout(Layout.NC4HW4))], kind="mnn")
-    assert np.loadtxt(tmp_path / "t/x.txt").tolist() == [[0, 2, 4], [1, 3, 5]]
+    export(tmp_path / "t", model, [(0, Value.of(array).with_layout(Layout.NC4HW4))], kind=kind)
+    assert np.loadtxt(tmp_path / "t/x.txt").ravel().tolist() == array.transpose(axes).ravel().tolist()
     np.testing.assert_array_equal(fed(model, tmp_path / "t")[0]["x"], array)
+    if kind == "mnn" or shape[1] != shape[3]:  # A folder from elsewhere has no manifest.
+        (tmp_path / "t/manifest.json").unlink()
+        np.testing.assert_array_equal(fed(model, tmp_path / "t")[0]["x"], array)
 
 
 def test_a_name_cannot_lead_out_of_the_folder(tmp_path):

@@ -1,0 +1,55 @@
+"""Between text and token ids, with the tokenizer.json that comes with a model."""
+
+from __future__ import annotations
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from inspector.tensor_files.reading import read_json, unreadable
+from runtime.errors import UsageError
+from runtime.files_read import FileVersion, mark_as_read
+
+if TYPE_CHECKING:
+    from tokenizers import CompiledTokenizer
+
+NAME = "tokenizer.json"
+
+
+def tokenizer_for(model: Path, named: str | None) -> CompiledTokenizer:
+    """The one that the user named, or else the one in the model's folder or in the folder above that."""
+    folder = model.absolute().parent
+    found = Path(named) if named else next(filter(Path.is_file, (folder / NAME, folder.parent / NAME)), None)
+    if found is None:
+        raise UsageError(
+            f"--prompt needs a {NAME} beside {model}. Name one with --tokenizer, or give the token ids with -i."
+        )
+    path = found / NAME if found.is_dir() else found
+    mark_as_read(path)
+    return _loaded(path, FileVersion.of(path))
+
+
+def encoded(tokenizer: CompiledTokenizer, text: str) -> list[int]:
+    try:
+        ids = tokenizer.encode(text).ids
+    except Exception as error:  # The library has no class of its own for errors.
+        raise UsageError(f"The tokenizer cannot encode the prompt: {str(error).rstrip('.')}.") from error
+    if not ids:
+        raise UsageError("The prompt has no tokens.")
+    return ids
+
+
+@lru_cache(maxsize=2)
+def _loaded(path: Path, version: FileVersion | None) -> CompiledTokenizer:
+    try:
+        from tokenizers import Tokenizer
+    except ImportError as error:
+        raise UsageError("--prompt needs the tokenizers package: pip install 'opscope[text]'.") from error
+    description = read_json(path)
+    try:
+        tokenizer: Any = Tokenizer.from_str(json.dumps({**description, "padding": None, "truncation": None}))
+        # Before version 1 of the package, a tokenizer is ready as it is.
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    except Exception as error:
+        raise unreadable(path, f"it is not a tokenizer ({error})") from error
