@@ -204,9 +204,19 @@ def scalar(slot: int, kind: struct.Struct, default: Any = 0) -> Field:
     return lambda table: table.scalar(slot, kind, typed)
 
 
+class EnumWord(str):
+    """One of an enum's words, which knows the others, so that a word that the user sets can be checked."""
+
+    choices: tuple[str, ...]
+
+
 def enum(slot: int, kind: struct.Struct, names: Sequence[str] | Mapping[int, str], default: int = 0) -> Field:
     """An enum as its word. A value with no name becomes a word that no op table knows, such as `<17>`."""
-    words = dict(names) if isinstance(names, Mapping) else dict(enumerate(names))
+    named = dict(names) if isinstance(names, Mapping) else dict(enumerate(names))
+    words = {number: EnumWord(name) for number, name in named.items() if name}
+    choices = tuple(map(str, words.values()))
+    for word in words.values():
+        word.choices = choices
     return lambda table: words.get(number := table.scalar(slot, kind, default)) or f"<{number}>"
 
 

@@ -46,9 +46,9 @@ def _batch_matmul(op: Op, inputs: list[Tensor], result: Tensor, values: Values) 
                 f"{ENGINE} ignores the zero points of a BATCH_MATMUL from int8 to int32. "
                 "Quantise both inputs symmetrically, or give the op an int8 result."
             )
-    elif left.dtype == np.int16 and right.quant and right.quant.scale.size > 1:
+    elif left.dtype in (np.int8, np.int16) and right.quant and right.quant.scale.size > 1:
         return (
-            f"{ENGINE} gives only zeros for an int16 BATCH_MATMUL whose weights have a scale for each channel. "
+            f"{ENGINE}'s own integer BATCH_MATMUL gives only zeros when its weights have a scale for each channel. "
             "Give the weights one scale, or use FULLY_CONNECTED."
         )
     return None

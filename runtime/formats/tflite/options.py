@@ -21,8 +21,12 @@ _SPECIAL: dict[str, Callable[[int], Field]] = {
     "kernel_type": lambda slot: enum(slot, I8, ("FULL", "BASIC")),
     "mode": lambda slot: enum(slot, I8, ("REFLECT", "SYMMETRIC")),
     # The first type, FLOAT32, stands for "not stated" here.
-    "quantized_bias_type": lambda slot: lambda table: enum(slot, I8, TYPES)(table) if table.scalar(slot, I8) else None,
+    "quantized_bias_type": lambda slot: _unless_zero(slot, enum(slot, I8, TYPES)),
 }
+
+
+def _unless_zero(slot: int, field: Field) -> Field:
+    return lambda table: field(table) if table.scalar(slot, I8) else None
 
 
 def _table(fields: str, **others: Field) -> Schema:

@@ -56,6 +56,7 @@ CASES = [
     (product(I8, grid(0.1), grid(0.1, -4), I32), "zero points"),
     (product(I8, grid(0.1), grid(0.1), I32), None),
     (product(I8, grid(0.1, 3), grid(0.1), I8), None),
+    (product(I8, grid(0.1), CHANNELS, I8), "only zeros"),
     (product(I16, grid(0.1), CHANNELS, I16), "only zeros"),
     (product(I16, grid(0.1), grid(0.1), I16), None),
     *((comparison(name, I16, 1e-3), "scales") for name in ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")),
