@@ -44,6 +44,7 @@ def own_input(model: Path) -> Path | None:
 
 SAMPLES = (
     Sample("shapes.mnn", "Shape classifier", "A trained ShuffleNet and a triangle. Start here."),
+    Sample("vit.onnx", "Modules and source lines", "A vision transformer from PyTorch, folded by module."),
     Sample("transformer.mnn", "Transformer", "One encoder layer, with a dynamic length."),
     Sample("shapes_faulty.mnn", "A faulty conversion", "One op was converted wrongly; diff finds it.", "shapes.onnx"),
     Sample("overflow.mnn", "NaN in fp16", "Right in float32 and NaN in fp16. Press w, Enter, c.", precision="fp16"),

@@ -1,4 +1,4 @@
-"""shapes.onnx: a ShuffleNet-style classifier, trained on drawn pictures. The ONNX graph itself is what trains."""
+"""shapes.onnx: a ShuffleNet-style classifier, trained on drawn images. The ONNX graph itself is what trains."""
 
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ import onnx
 import torch
 from torch.nn import functional
 
-from samples.make import pictures
+from samples.make import shape_images
 from samples.make.sketch import Sketch
 
 STEPS, BATCH = 700, 32
@@ -52,8 +52,8 @@ def network() -> Sketch:
     x = unit(net, 3, x, 48, 6, stride=2)
     x = convolve(net, "gather", x, 48, 48, kernel=3)
     x = net.op("GlobalAveragePool", "pooled", convolve(net, "features", x, 48, 64))
-    weight = net.weight("logits.weight", len(pictures.CLASSES), 64, spread=0.1)
-    bias = net.constant("logits.bias", np.zeros(len(pictures.CLASSES)))
+    weight = net.weight("logits.weight", len(shape_images.CLASSES), 64, spread=0.1)
+    bias = net.constant("logits.bias", np.zeros(len(shape_images.CLASSES)))
     net.op("Softmax", "classes", net.op("Gemm", "logits", net.op("Flatten", "flat", x), weight, bias, transB=1))
     return net
 
@@ -88,22 +88,24 @@ def train(net: Sketch) -> None:
     optimiser = torch.optim.AdamW(learnt)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.02, total_steps=STEPS)
     for step in range(STEPS):
-        images, labels = map(torch.from_numpy, pictures.labelled(BATCH, seed=step))
+        images, labels = map(torch.from_numpy, shape_images.labelled(BATCH, seed=step))
         optimiser.zero_grad()
         functional.cross_entropy(logits(net, constants, images, training=True), labels, label_smoothing=0.02).backward()
         optimiser.step()
         schedule.step()
-    images, labels = map(torch.from_numpy, pictures.labelled(1000, seed=STEPS))
+    images, labels = map(torch.from_numpy, shape_images.labelled(1000, seed=STEPS))
     with torch.no_grad():
         right = int((logits(net, constants, images, training=False).argmax(1) == labels).sum())
-    print(f"shapes.onnx gets {right} of {len(labels)} unseen pictures right")
+    print(f"shapes.onnx gets {right} of {len(labels)} unseen images right")
 
 
 def main() -> None:
     net = network()
     train(net)
-    model = net.model({"image": [1, 3, pictures.SIDE, pictures.SIDE]}, {"classes": [1, len(pictures.CLASSES)]})
-    onnx.helper.set_model_props(model, {"classes": ", ".join(pictures.CLASSES), "input": "RGB, pixel/255"})
+    model = net.model(
+        {"image": [1, 3, shape_images.SIDE, shape_images.SIDE]}, {"classes": [1, len(shape_images.CLASSES)]}
+    )
+    onnx.helper.set_model_props(model, {"classes": ", ".join(shape_images.CLASSES), "input": "RGB, pixel/255"})
     onnx.save(model, Path(__file__).parents[1] / "shapes.onnx")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from samples.make import pictures
+from samples.make import shape_images
 from samples.make.sketch import run_mnn_tool, save_mnn
 
 FOLDER = Path(__file__).resolve().parents[1]
@@ -40,16 +40,16 @@ def loud_channel(channel: int = 5, gain: float = 512) -> onnx.ModelProto:
 def quantise(source: Path, target: Path) -> None:
     """With MNN's own calibrator."""
     with tempfile.TemporaryDirectory() as name:
-        folder, dice = Path(name), np.random.default_rng(0)
+        folder, rng = Path(name), np.random.default_rng(0)
         (folder / "pictures").mkdir()
-        for number, kind in enumerate(pictures.CLASSES * 16):
-            pictures.at_random(kind, dice).save(folder / "pictures" / f"{number}.png")
+        for number, kind in enumerate(shape_images.CLASSES * 16):
+            shape_images.at_random(kind, rng).save(folder / "pictures" / f"{number}.png")
         settings = {
             "format": "RGB",
             "mean": [0.0] * 3,
             "normal": [1 / 255] * 3,
-            "width": pictures.SIDE,
-            "height": pictures.SIDE,
+            "width": shape_images.SIDE,
+            "height": shape_images.SIDE,
             "path": "pictures/",
             "feature_quantize_method": "KL",
             "weight_quantize_method": "MAX_ABS",
@@ -61,9 +61,9 @@ def quantise(source: Path, target: Path) -> None:
 
 
 def main() -> None:
-    picture = pictures.showpiece()
+    picture = shape_images.example()
     picture.save(FOLDER / "shapes.png")
-    image = pictures.as_input(picture)
+    image = shape_images.as_input(picture)
     save_mnn(onnx.load(SOURCE), FOLDER / "shapes.mnn", image=image)
     save_mnn(misplaced_padding(), FOLDER / "shapes_faulty.mnn", image=image)
     save_mnn(loud_channel(), FOLDER / "shapes_float.mnn", image=image)

@@ -19,7 +19,7 @@ Shapes = dict[str, list[int | str]]
 class Sketch:
     nodes: list[onnx.NodeProto] = field(default_factory=list)
     constants: dict[str, NDArray[Any]] = field(default_factory=dict)
-    dice: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def op(self, kind: str, name: str, *inputs: str, **attributes: Any) -> str:
         self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
@@ -31,7 +31,7 @@ class Sketch:
         return name
 
     def weight(self, name: str, *shape: int, spread: float) -> str:
-        return self.constant(name, self.dice.normal(0, spread, shape))
+        return self.constant(name, self.rng.normal(0, spread, shape))
 
     def reshape(self, name: str, source: str, *shape: int) -> str:
         return self.op("Reshape", name, source, self.constant(f"{name}.shape", shape))

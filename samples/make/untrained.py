@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from samples.make import pictures
+from samples.make import shape_images
 from samples.make.sketch import Sketch, save_mnn
 
 FOLDER = Path(__file__).resolve().parents[1]
@@ -55,7 +55,7 @@ def convolve(net: Sketch, name: str, x: str, given: int, made: int, *, patch: in
 
 def overflow() -> None:
     """Queries and keys fit in float16, and so do the scaled scores; a few of the scores between them do not."""
-    net, side = Sketch(), pictures.SIDE // 6
+    net, side = Sketch(), shape_images.SIDE // 6
     patches = convolve(net, "patches", "image", 3, 16, patch=6)
     query, key, value = (
         net.reshape(f"{name}.flat", convolve(net, name, patches, 16, 16, gain=gain), 1, 16, -1)
@@ -67,19 +67,19 @@ def overflow() -> None:
     attended = net.op("MatMul", "attended", value, net.op("Transpose", "attention.columns", attention, perm=[0, 2, 1]))
     residual = net.op("Add", "residual", patches, net.reshape("grid", attended, 1, 16, side, side))
     net.op("Sigmoid", "mask", convolve(net, "logits", residual, 16, 1))
-    model = net.model({"image": [1, 3, pictures.SIDE, pictures.SIDE]}, {"mask": [1, 1, side, side]})
-    save_mnn(model, FOLDER / "overflow.mnn", image=pictures.as_input(pictures.showpiece()))
+    model = net.model({"image": [1, 3, shape_images.SIDE, shape_images.SIDE]}, {"mask": [1, 1, side, side]})
+    save_mnn(model, FOLDER / "overflow.mnn", image=shape_images.as_input(shape_images.example()))
 
 
 def baked() -> None:
     """Height and width are declared free, but two Reshapes hold the sizes that the model was traced with."""
-    net, side = Sketch(), pictures.SIDE // 4
+    net, side = Sketch(), shape_images.SIDE // 4
     patches = convolve(net, "patches", "image", 3, 16, patch=4)
     shares = net.op("Softmax", "shares", net.reshape("flat", patches, 1, 16, side * side), axis=-1)
     focused = net.op("Mul", "focused", patches, net.reshape("grid", shares, 1, 16, side, side))
     net.op("Conv", "saliency", focused, net.weight("saliency.weight", 1, 16, 3, 3, spread=4), pads=[1] * 4)
     model = net.model({"image": [1, 3, "height", "width"]}, {"saliency": [1, 1, "rows", "columns"]})
-    save_mnn(model, FOLDER / "baked.mnn", image=pictures.as_input(pictures.showpiece()))
+    save_mnn(model, FOLDER / "baked.mnn", image=shape_images.as_input(shape_images.example()))
 
 
 if __name__ == "__main__":

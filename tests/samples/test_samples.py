@@ -7,8 +7,9 @@ from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.errors import RunError
 from runtime.execute import run
+from runtime.graph.location import locate
 from samples import FOLDER, SAMPLES
-from samples.make import pictures
+from samples.make import shape_images
 from tests.oracles import mnn
 
 
@@ -39,11 +40,11 @@ def test_each_runs_on_its_own_input(sample):
 
 
 def test_the_classifier_is_trained_and_agrees_with_mnn():
-    images, labels = pictures.labelled(40, seed=10_000)
+    images, labels = shape_images.labelled(40, seed=10_000)
     assert (tensors("shapes.mnn", InputOptions(arrays={"image": images}))["classes"].argmax(1) == labels).mean() > 0.9
     found = tensors("shapes.mnn", InputOptions((str(FOLDER / "shapes.png"),)))
     np.testing.assert_array_equal(found["image"], tensors("shapes.mnn")["image"])
-    assert pictures.CLASSES[found["classes"].argmax()] == "triangle"
+    assert shape_images.CLASSES[found["classes"].argmax()] == "triangle"
     assert (
         error(found["classes"], mnn.run(FOLDER / "shapes.mnn", {"image": found["image"]}, ["classes"])["classes"])
         < 1e-4
@@ -74,3 +75,13 @@ def test_int8_loses_the_quiet_channels_of_expand3():
     assert error(found["shuffled2"], expected["shuffled2"]) < 0.2
     assert error(*(np.delete(each["expand3"], 5, axis=1) for each in (found, expected))) > 0.4
     assert found["classes"].argmax() != expected["classes"].argmax()
+
+
+def test_the_vision_transformer_is_trained_and_knows_its_source():
+    images, labels = shape_images.labelled(40, seed=10_000)
+    found = [tensors("vit.onnx", InputOptions(arrays={"image": image[None]}))["logits"].argmax() for image in images]
+    assert (found == labels).mean() > 0.8
+    model = Job.open(FOLDER / "vit.onnx").model
+    (softmax,) = (op for op in model.find_ops("layers.2.attention") if op.type == "Softmax")
+    assert locate(model, softmax).code == "probabilities = scores.softmax(-1)"
+    assert {op.source.file for op in model.ops if op.source} == {"vit.py"}

@@ -23,14 +23,14 @@ TRIPLES = "COND_LEQ_MOV COND_LT_MOV FUSE_MUL_ADD3 CLIP PRELU_GRAD"
 
 
 @case("v1")
-def elemwise(dice: Dice) -> Outputs:
+def elemwise(rng: Dice) -> Outputs:
     edges = floats([-3, -2.5, -0.5, 0, 0.5, 1.5, 3, 6, 7])
-    x = dice.input(np.stack([edges, dice.floats(9, low=-4, high=4)]))
-    y = dice.input(np.where(edges == 1.5, edges, dice.floats(9, low=-3, high=3)))
-    z = dice.input(dice.floats(2, 9, low=-2, high=5))
-    fraction = dice.input(dice.floats(dice.size(3, 6), low=0.01, high=0.99))
+    x = rng.input(np.stack([edges, rng.floats(9, low=-4, high=4)]))
+    y = rng.input(np.where(edges == 1.5, edges, rng.floats(9, low=-3, high=3)))
+    z = rng.input(rng.floats(2, 9, low=-2, high=5))
+    fraction = rng.input(rng.floats(rng.size(3, 6), low=0.01, high=0.99))
     above_one = fraction + 1
-    i, j = dice.input(dice.ints(2, 5, low=-50, high=50)), dice.input(ints([-7, -2, 1, 3, 9]))
+    i, j = rng.input(rng.ints(2, 5, low=-50, high=50)), rng.input(ints([-7, -2, 1, 3, 9]))
     shifts = F.abs(j)
     groups = [
         (ANYWHERE, "", [x]),
@@ -57,11 +57,11 @@ def elemwise(dice: Dice) -> Outputs:
 
 
 @case("v2", "default")
-def casts(dice: Dice) -> Outputs:
-    x = dice.input(np.concatenate([floats([-2.5, -0.25, 0, 0.25, 0.75, 100]), dice.floats(6, low=-9, high=9)]))
+def casts(rng: Dice) -> Outputs:
+    x = rng.input(np.concatenate([floats([-2.5, -0.25, 0, 0.25, 0.75, 100]), rng.floats(6, low=-9, high=9)]))
     for name in ("int32", "int8", "bool", "float16"):
         yield name, x.astype(name)
-    pixels, factor = dice.input(dice.ints(2, 3, low=0, high=255).astype("u1")), dice.weight(1, 3)
+    pixels, factor = rng.input(rng.ints(2, 3, low=0, high=255).astype("u1")), rng.weight(1, 3)
     shorts = pixels.astype("int16")
     mixed = {"UINT8xF32xF32xF32": pixels, "INT16xF32xF32xF32": shorts}
     for name, source in mixed.items():
@@ -75,10 +75,10 @@ def casts(dice: Dice) -> Outputs:
 
 
 @case("v1")
-def quantized_elemwise(dice: Dice) -> Outputs:
+def quantized_elemwise(rng: Dice) -> Outputs:
     """Results are left as integers, so that the test allows one step."""
-    x = dice.input(dice.floats(2, 7, low=-3, high=3))
-    a, b = x.astype(dtype.qint8(0.021)), dice.input(dice.floats(7, low=0.3, high=2)).astype(dtype.qint8(0.017))
+    x = rng.input(rng.floats(2, 7, low=-3, high=3))
+    a, b = x.astype(dtype.qint8(0.021)), rng.input(rng.floats(7, low=0.3, high=2)).astype(dtype.qint8(0.017))
     unsigned = x.astype(dtype.quint8(0.03, 120))
     yield "qint8", a
     yield "quint8", unsigned
@@ -98,12 +98,12 @@ def quantized_elemwise(dice: Dice) -> Outputs:
 
 
 @case("v1")
-def reductions(dice: Dice) -> Outputs:
-    shape = dice.sizes(2, 4, 3)
-    x = dice.input(dice.floats(*shape))
-    ties = dice.input(dice.ints(3, dice.size(5, 8), low=-2, high=2).astype("float32"))
+def reductions(rng: Dice) -> Outputs:
+    shape = rng.sizes(2, 4, 3)
+    x = rng.input(rng.floats(*shape))
+    ties = rng.input(rng.ints(3, rng.size(5, 8), low=-2, high=2).astype("float32"))
     for mode in ("sum", "sum_sqr", "product", "min", "max", "mean"):
-        yield mode, op("Reduce", x, mode=mode, axis=dice.size(0, 2))
+        yield mode, op("Reduce", x, mode=mode, axis=rng.size(0, 2))
     yield "total", x.sum()
     yield "to_shape", op("Reduce", x, mge.tensor([1, shape[1], 1], dtype="int32"), mode="sum")
     yield "int_mean", op("Reduce", (x * 50).astype("int32"), mode="mean", axis=1)

@@ -12,11 +12,11 @@ BORDERS = ("replicate", "reflect", "reflect_101", "wrap", "constant")
 
 
 @case("v1")
-def indexing(dice: Dice) -> Outputs:
-    x = dice.input(dice.floats(3, dice.size(3, 4), 3, dice.size(3, 4)))
-    matrix = dice.input(dice.floats(4, dice.size(4, 6)))
-    i, j = dice.input(dice.ints(2, low=-3, high=2)), dice.input(dice.ints(2, 1, low=0, high=2))
-    rows, labels = dice.input(ints([3, 0])), dice.input(dice.ints(4, low=0, high=3))
+def indexing(rng: Dice) -> Outputs:
+    x = rng.input(rng.floats(3, rng.size(3, 4), 3, rng.size(3, 4)))
+    matrix = rng.input(rng.floats(4, rng.size(4, 6)))
+    i, j = rng.input(rng.ints(2, low=-3, high=2)), rng.input(rng.ints(2, 1, low=0, high=2))
+    rows, labels = rng.input(ints([3, 0])), rng.input(rng.ints(4, low=0, high=3))
     yield "sliced", x[1:, ::-2, -2:9, :-1]
     yield "backwards", matrix[3:0:-2, -1::-1]
     yield "picked", x[-1, :, 1]
@@ -29,15 +29,15 @@ def indexing(dice: Dice) -> Outputs:
     yield "gathered", F.gather(matrix, 0, j)
     yield "one_hot_pick", F.indexing_one_hot(matrix, labels, 1)
     yield "one_hot", F.one_hot(labels, 5)
-    yield "scattered", F.scatter(matrix * 2, 1, j, dice.weight(2, 1))
+    yield "scattered", F.scatter(matrix * 2, 1, j, rng.weight(2, 1))
     both = [(0, False, False, False, True), (1, False, False, False, True)]
     yield "mesh", op("MeshIndexing", matrix, rows, labels, items=both)
     yield "batched_mesh", op("BatchedMeshIndexing", matrix[:2], j, items=both[1:])
-    yield "set_mesh", op("SetMeshIndexing", matrix, dice.weight(2, 2), rows, rows, items=both)
-    yield "add_mesh", op("IncrMeshIndexing", matrix, dice.weight(2, 4), rows, labels, items=both)
+    yield "set_mesh", op("SetMeshIndexing", matrix, rng.weight(2, 2), rows, rows, items=both)
+    yield "add_mesh", op("IncrMeshIndexing", matrix, rng.weight(2, 4), rows, labels, items=both)
     for name in ("BatchedSetMeshIndexing", "BatchedIncrMeshIndexing"):
-        yield name, op(name, matrix[:2], dice.weight(2, 1), j, items=both[1:])
-    yield "add_vectors", op("IndexingIncrMultiAxisVec", matrix, dice.weight(4), labels, labels, items=both)
+        yield name, op(name, matrix[:2], rng.weight(2, 1), j, items=both[1:])
+    yield "add_vectors", op("IndexingIncrMultiAxisVec", matrix, rng.weight(4), labels, labels, items=both)
     start = mge.tensor(2, dtype="int32")
     yield "add_slice", op("IncrSubtensor", matrix, matrix[:, :-2], start, items=[(1, True, False, False, False)])
     for name, where in (("set_slice", np.s_[1:, ::2]), ("set_row", 2), ("set_rows", rows), ("set_mask", matrix > 0)):
@@ -49,9 +49,9 @@ def indexing(dice: Dice) -> Outputs:
 
 
 @case("v1", "default")
-def shaping(dice: Dice) -> Outputs:
-    x = dice.input(dice.floats(2, 4, *dice.sizes(2, 3)))
-    matrix = dice.input(dice.floats(*dice.sizes(3, 5)))
+def shaping(rng: Dice) -> Outputs:
+    x = rng.input(rng.floats(2, 4, *rng.sizes(2, 3)))
+    matrix = rng.input(rng.floats(*rng.sizes(3, 5)))
     yield "reshaped", x.reshape(4, -1)
     yield "shuffled", op("Dimshuffle", F.expand_dims(matrix, 1), pattern=[-1, 2, -1, 0])
     yield "squeezed", F.squeeze(F.expand_dims(matrix, (0, 3)), 0)
@@ -61,7 +61,7 @@ def shaping(dice: Dice) -> Outputs:
     yield from named(("part0", "part1", "part2"), F.split(x, [1, 2], 1))
     yield "pixel_shuffle", F.pixel_shuffle(x, 2)
     for mode in ("constant", "edge", "reflect"):
-        yield f"pad_{mode}", F.pad(matrix, (dice.sizes(0, 2), dice.sizes(1, 2)), mode, 1.5)
+        yield f"pad_{mode}", F.pad(matrix, (rng.sizes(0, 2), rng.sizes(1, 2)), mode, 1.5)
     for k in (-1, 2):
         yield f"diagonal_{k}", F.diag(matrix, k)
         yield f"from_diagonal_{k}", F.diag(matrix[0], k)
@@ -70,32 +70,32 @@ def shaping(dice: Dice) -> Outputs:
 
 
 @case("v1")
-def resizing(dice: Dice) -> Outputs:
-    x, volume = dice.image(2), dice.input(dice.floats(1, 1, *dice.sizes(2, 3, 3)))
-    last, pixels = dice.input(dice.floats(1, 4, 5, 3)), dice.input(dice.ints(1, 1, 4, 5, low=0, high=255).astype("u1"))
+def resizing(rng: Dice) -> Outputs:
+    x, volume = rng.image(2), rng.input(rng.floats(1, 1, *rng.sizes(2, 3, 3)))
+    last, pixels = rng.input(rng.floats(1, 4, 5, 3)), rng.input(rng.ints(1, 1, 4, 5, low=0, high=255).astype("u1"))
     for mode in ("nearest", "linear", "cubic"):
-        yield mode, op("Resize", x, mge.tensor(dice.sizes(2, 9), dtype="int32"), imode=mode, format="NCHW")
-        yield f"{mode}_nhwc", op("Resize", last, mge.tensor(dice.sizes(2, 7), dtype="int32"), imode=mode, format="NHWC")
-    line = dice.input(dice.floats(1, 1, 2, dice.size(2, 40)))
-    yield "nearest_long", F.vision.interpolate(line, (1, dice.size(30, 90)), mode="nearest")
+        yield mode, op("Resize", x, mge.tensor(rng.sizes(2, 9), dtype="int32"), imode=mode, format="NCHW")
+        yield f"{mode}_nhwc", op("Resize", last, mge.tensor(rng.sizes(2, 7), dtype="int32"), imode=mode, format="NHWC")
+    line = rng.input(rng.floats(1, 1, 2, rng.size(2, 40)))
+    yield "nearest_long", F.vision.interpolate(line, (1, rng.size(30, 90)), mode="nearest")
     yield "bytes", op("Resize", pixels, mge.tensor([5, 7], dtype="int32"), imode="linear", format="NCHW")
-    yield "corners", F.vision.interpolate(x, dice.sizes(2, 7), align_corners=True)
+    yield "corners", F.vision.interpolate(x, rng.sizes(2, 7), align_corners=True)
     for corners in (False, True):
-        size = dice.sizes(2, 4, 3)
+        size = rng.sizes(2, 4, 3)
         yield f"trilinear_{corners}", F.vision.interpolate(volume, size, mode="trilinear", align_corners=corners)
     yield "RGB2GRAY", F.vision.cvt_color(last, "RGB2GRAY")
-    photo = dice.input(dice.ints(1, 2, 3, 4, low=0, high=255).astype("u1"))
+    photo = rng.input(rng.ints(1, 2, 3, 4, low=0, high=255).astype("u1"))
     for mode in ("RGBA2GRAY", "RGBA2BGR", "RGB2BGR", "BGR2GRAY"):
         yield mode, F.vision.cvt_color(photo[..., : mode.index("2")], mode)
     yield "GRAY2RGB", F.vision.cvt_color(last[..., :1], "GRAY2RGB")
 
 
 @case("v1")
-def warping(dice: Dice) -> Outputs:
-    x = dice.image(2, batch=2)
+def warping(rng: Dice) -> Outputs:
+    x = rng.image(2, batch=2)
     last = x.transpose(0, 2, 3, 1)
-    matrices = dice.input(np.eye(3, dtype="float32") + dice.floats(2, 3, 3) * floats([[1], [1], [0.03]]) * 2)
-    places = dice.input(dice.floats(2, 2, 3, 2, low=-9, high=14))
+    matrices = rng.input(np.eye(3, dtype="float32") + rng.floats(2, 3, 3) * floats([[1], [1], [0.03]]) * 2)
+    places = rng.input(rng.floats(2, 2, 3, 2, low=-9, high=14))
     for border in BORDERS:
         yield f"perspective_{border}", F.warp_perspective(x, matrices, (2, 4), border_mode=border, border_val=0.5)
         yield f"remap_{border}", F.remap(x, places, border_mode=border, scalar=0.5)
@@ -106,11 +106,11 @@ def warping(dice: Dice) -> Outputs:
     for format, image in (("NCHW", x), ("NHWC", last)):
         yield f"affine_{format}", F.warp_affine(image, matrices[:, :2], (3, 3), "constant", 0.5, format)
     yield "affine_nearest", F.warp_affine(last, matrices[:, :2], (3, 3), "wrap", 0, "NHWC", "nearest")
-    corners = dice.floats(3, 2, low=-2, high=9)
-    rois = dice.input(np.float32(np.c_[[0, 1, 1], corners, corners + dice.floats(3, 2, low=0, high=9)]))
+    corners = rng.floats(3, 2, low=-2, high=9)
+    rois = rng.input(np.float32(np.c_[[0, 1, 1], corners, corners + rng.floats(3, 2, low=0, high=9)]))
     for mode in ("max", "average"):
-        yield f"roi_align_{mode}", F.vision.roi_align(x, rois, (2, 3), mode, 0.5, dice.sizes(1, 3), mode == "max")
+        yield f"roi_align_{mode}", F.vision.roi_align(x, rois, (2, 3), mode, 0.5, rng.sizes(1, 3), mode == "max")
         yield f"roi_pooling_{mode}", F.vision.roi_pooling(x, rois, (2, 3), mode, 0.5)
-    corners = dice.floats(12, 2, low=0, high=4)
-    boxes = dice.input(np.c_[corners, corners + dice.floats(12, 2, low=2, high=4)])
-    yield "nms", F.vision.nms(boxes, dice.input(dice.floats(12)), 0.3, 10)
+    corners = rng.floats(12, 2, low=0, high=4)
+    boxes = rng.input(np.c_[corners, corners + rng.floats(12, 2, low=2, high=4)])
+    yield "nms", F.vision.nms(boxes, rng.input(rng.floats(12)), 0.3, 10)

@@ -22,13 +22,13 @@ def traced(forward: Any, *inputs: Any) -> Any:
 
 def write_sample(folder: Path) -> None:
     """A residual block with random weights, packed for an ARM CPU."""
-    dice = Dice(0)
+    rng = Dice(0)
     net = M.Sequential()
     net.stem = M.Conv2d(3, 8, 3, 2, 1)
     net.depthwise = M.Conv2d(8, 8, 3, 1, 1, groups=8)
     net.pointwise = M.Conv2d(8, 8, 1)
     net.head = M.Conv2d(8, 12, 1)
-    dice.module(net)
+    rng.module(net)
 
     def forward(image: Tensor) -> Tensor:
         stem = F.relu(net.stem(image))

@@ -112,11 +112,11 @@ def embeddings(bits: int) -> Source:
     Tables with few different numbers, or nearly all zeros, make the converter choose its other encodings.
     """
     net, shape = Sketch(), (6, 128)
-    rare = net.dice.random(shape) < 0.04
+    rare = net.rng.random(shape) < 0.04
     rare[:, :2] = True
     tables = {
         "dense": _random(*shape),
-        "few": net.dice.integers(-2, 3, shape) / 4,
+        "few": net.rng.integers(-2, 3, shape) / 4,
         "rare": np.sign(_random(*shape)) * rare,
     }
     if bits > 8:  # the converter crashes on those encodings of wider integers
