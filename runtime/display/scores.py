@@ -1,0 +1,67 @@
+"""A tensor read as the scores of classes or tokens: their names, their probabilities and the best of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from runtime.value import Array
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ClassNames:
+    source: str  # the name of the file
+    by_index: Mapping[int, str]
+    count: int  # one more than the highest index
+    numbered: bool = False  # The file states each index, so a class that it leaves out shifts no other.
+    are_tokens: bool = False
+
+    def fits(self, length: int) -> bool:
+        """Vocabularies are padded to a round size, and many detectors end with a class that stands for no object."""
+        if self.are_tokens:
+            return self.count * 0.99 <= length <= self.count * 1.05
+        return length == self.count or (self.numbered and length == self.count + 1)
+
+    def of(self, index: int) -> str:
+        """A token is quoted, since its spaces matter."""
+        name = self.by_index.get(index)
+        return "" if name is None else repr(name) if self.are_tokens else name
+
+
+class ScoreKind(StrEnum):
+    LOGITS = "logits"
+    PROBABILITIES = "probabilities"  # all from 0 to 1, as after a softmax or a sigmoid
+
+    @staticmethod
+    def of(low: float, high: float) -> "ScoreKind":
+        """A quantised or half-precision 1 can come out a little above it."""
+        return ScoreKind.PROBABILITIES if low >= 0 and high <= 1.01 else ScoreKind.LOGITS
+
+
+def softmax(scores: Array, axis: int = -1) -> Array:
+    numbers = np.asarray(scores, np.float64)
+    with np.errstate(all="ignore"):
+        powers = np.exp(numbers - numbers.max(axis, keepdims=True))
+        return np.asarray(powers / powers.sum(axis, keepdims=True))
+
+
+def top_indices(scores: Array, count: int) -> Array:
+    """The places of the largest numbers of a vector, largest first. NaN comes before all, and ties keep their order."""
+    keys = -np.asarray(scores, np.float64)
+    keys[np.isnan(keys)] = -np.inf
+    count = min(count, len(keys))
+    bound = np.partition(keys, count - 1)[count - 1]
+    above = np.flatnonzero(keys < bound)
+    return np.concatenate([above[np.argsort(keys[above], kind="stable")], np.flatnonzero(keys == bound)])[:count]
+
+
+def probabilities(scores: Array, kind: ScoreKind) -> Array:
+    return softmax(scores) if kind is ScoreKind.LOGITS else np.asarray(scores, np.float64)
+
+
+def show_probability(probability: float) -> str:
+    """Never 0% for some, nor 100% for nearly all."""
+    if np.isnan(probability):
+        return "NaN"
+    return "<0.1%" if 0 < probability < 0.001 else ">99.9%" if 0.999 < probability < 1 else f"{probability:.1%}"
