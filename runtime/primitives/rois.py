@@ -57,11 +57,11 @@ def crop_and_resize(x: Value, boxes: Value, images: Value, size: Shape, mode: re
     """TensorFlow's, on NHWC, into float32. Each box is (y1, x1, y2, x2) as fractions of image `images[i]`."""
     shape = (boxes.shape[0], *size, x.shape[3])
 
-    def line(axis: int, start: float, stop: float) -> resize.Axis:
+    def line(axis: int, start: float, stop: float) -> resize.AxisMapping:
         last, count = x.shape[1 + axis] - 1, size[axis]
         if count == 1:
-            return resize.Axis(axis, 1, 0, (start + stop) / 2 * last)
-        return resize.Axis(axis, count, (stop - start) * last / (count - 1), start * last)
+            return resize.AxisMapping(axis, 1, 0, (start + stop) / 2 * last)
+        return resize.AxisMapping(axis, count, (stop - start) * last / (count - 1), start * last)
 
     def one(box: list[float], image: int) -> Array:
         source, lines = Value.of(x.array[image], np.float32), [line(0, box[0], box[2]), line(1, box[1], box[3])]

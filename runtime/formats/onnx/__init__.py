@@ -8,4 +8,11 @@ def recognises(data: memoryview) -> bool:
     return len(data) > 2 and data[0] == 0x08 and 0 < data[1] < 0x40 and data[2] in b"\x12\x1a\x22\x28\x32\x3a\x42"
 
 
-FORMAT = Format("onnx", "ONNX", recognises, read=lazy(f"{__name__}.reader:read"))
+FORMAT = Format(
+    "onnx",
+    "ONNX",
+    recognises,
+    read=lazy(f"{__name__}.reader:read"),
+    engine_bugs=lazy(f"{__name__}.engine_bugs:engine_bugs"),
+    write_cut=lazy(f"{__name__}.writer:write_cut"),
+)

@@ -13,8 +13,8 @@ from runtime.weight import Weight
 
 Attributes: TypeAlias = Mapping[str, AttributeProto]
 
-_NAME_A_TYPE = {"to", "dtype", "output_dtype", "output_datatype", "output_type", "stash_type"}
-_NAME_A_TYPE |= {"precision", "softmax_precision"}
+NAME_A_TYPE = {"to", "dtype", "output_dtype", "output_datatype", "output_type", "stash_type"}
+NAME_A_TYPE |= {"precision", "softmax_precision"}
 
 
 def attributes_of(node: NodeProto, caller: Attributes) -> Attributes:
@@ -29,7 +29,7 @@ def attributes_of(node: NodeProto, caller: Attributes) -> Attributes:
 def plain(name: str, attribute: AttributeProto) -> Any:
     match attribute.type:
         case AttributeProto.INT:
-            return type_name(attribute.i) if name in _NAME_A_TYPE else attribute.i
+            return type_name(attribute.i) if name in NAME_A_TYPE else attribute.i
         case AttributeProto.FLOAT:
             return _shortest(attribute.f)
         case AttributeProto.STRING:

@@ -46,6 +46,14 @@ def type_name(code: int) -> str:
     return _NAMES.get(code, f"type {code}")
 
 
+def type_code(name: str) -> int:
+    """The inverse of `type_name`."""
+    for code, known in _NAMES.items():
+        if known == name:
+            return code
+    raise Unsupported(f"opscope has no tensors of {name}")
+
+
 def dtype_named(name: str) -> DType:
     if name not in DTYPES:
         raise Unsupported(f"opscope has no tensors of {name}")

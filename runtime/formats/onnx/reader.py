@@ -10,12 +10,14 @@ from pathlib import Path
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto
 
 from runtime.errors import FileError
-from runtime.formats.onnx.annotate import annotated
+from runtime.formats.onnx.annotate import annotated, with_training_mode
 from runtime.formats.onnx.attributes import Attributes, attributes_of, declared, plain
+from runtime.formats.onnx.block_size import with_block_size
 from runtime.formats.onnx.constants import Constants
 from runtime.formats.onnx.ops import NEWEST_OPSET, OPS
 from runtime.formats.onnx.ops.control import call_function
 from runtime.formats.onnx.origin import origin_of
+from runtime.formats.onnx.versions import described
 from runtime.formats.onnx.wire import parse, text
 from runtime.limits import MAX_NESTING
 from runtime.model import Graph, Model, Op, Tensor, Trait
@@ -33,19 +35,20 @@ def read(path: Path, data: memoryview) -> Model:
     builder = _Builder(proto.functions, constants)
     main = builder.graph(proto.graph, _Scope(opsets))
     builder.embed_weights()
-    ops = tuple(op for _, op in sorted(builder.ops.items()))
-    notes = constants.notes()
+    metadata = _metadata(proto, opsets)
+    ops, notes = with_block_size([op for _, op in sorted(builder.ops.items())], builder.tensors, metadata)
+    notes += constants.notes()
     if opsets.get("", 0) > NEWEST_OPSET:
         notes.append(f"The file is of opset {opsets['']}; its ops run with their meanings in opset {NEWEST_OPSET}.")
     return Model(
         path,
         "onnx",
         annotated(builder.tensors, ops, main),
-        ops,
+        tuple(with_training_mode(op, builder.tensors) for op in ops),
         tuple(graph for _, graph in sorted(builder.graphs.items())),
         main.outputs,
         layout=Layout.NCHW,
-        metadata=_metadata(proto, opsets),
+        metadata=metadata,
         notes=tuple(notes),
     )
 
@@ -210,8 +213,7 @@ def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 def _metadata(proto: ModelProto, opsets: Mapping[str, int]) -> dict[str, str]:
     facts = {
         "producer": f"{text(proto.producer_name)} {text(proto.producer_version)}".strip(),
-        "IR version": str(proto.ir_version),
-        "opset": ", ".join(f"{domain} {version}".strip() for domain, version in sorted(opsets.items())),
+        **described(proto.ir_version, opsets),
     }
     own = {text(each.key): text(each.value) for each in proto.metadata_props}
     return {key: value for key, value in (own | facts).items() if value}

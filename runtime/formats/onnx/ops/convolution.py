@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from runtime.errors import ShapeError
-from runtime.formats.onnx.ops.creation import positions
 from runtime.formats.onnx.ops.table import OPS
 from runtime.formats.options import option
 from runtime.model import Node
@@ -17,6 +16,7 @@ from runtime.primitives.conv import conv, conv_transpose, spread
 from runtime.primitives.elementwise import add, cast, div, mul, sub
 from runtime.primitives.matmul import matmul
 from runtime.primitives.normalize import affine, per_channel
+from runtime.primitives.positions import positions
 from runtime.primitives.window import Window
 from runtime.value import Shape, Value, show_shape
 

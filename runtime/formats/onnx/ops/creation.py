@@ -6,7 +6,8 @@ from runtime.errors import ShapeError
 from runtime.formats.onnx.dtypes import dtype_named
 from runtime.formats.onnx.ops.table import OPS
 from runtime.model import Trait
-from runtime.primitives import create, elementwise, move
+from runtime.primitives import create, elementwise
+from runtime.primitives.positions import diagonals
 from runtime.value import Value, show_shape
 
 
@@ -34,15 +35,4 @@ def range_(start: Value, limit: Value, delta: Value) -> Value:
 def eye_like(x: Value, *, dtype: str | None = None, k: int = 0) -> Value:
     if x.rank != 2:
         raise ShapeError(f"{show_shape(x.shape)} is not a matrix")
-    return elementwise.cast(
-        elementwise.binary("equal", diagonals(*x.shape), k), dtype_named(dtype) if dtype else x.dtype
-    )
-
-
-def positions(count: int) -> Value:
-    return create.arange(0, count, 1, np.int64)
-
-
-def diagonals(rows: int, columns: int) -> Value:
-    """A matrix of each cell's column less its row."""
-    return elementwise.sub(positions(columns), move.unsqueeze(positions(rows), [1]))
+    return elementwise.cast(elementwise.binary("equal", diagonals(x), k), dtype_named(dtype) if dtype else x.dtype)

@@ -9,9 +9,11 @@ from runtime.errors import ShapeError, Unsupported
 from runtime.formats.onnx.dtypes import DTYPES, bits_of, dtype_named, range_of
 from runtime.formats.onnx.ops.table import OPS
 from runtime.formats.options import option
+from runtime.model import Node, Trait
 from runtime.primitives import elementwise, move
 from runtime.primitives.bits import reinterpret
 from runtime.primitives.elementwise import add, binary, div, mul, select, sub, unary
+from runtime.primitives.random import random_sample
 from runtime.primitives.scales import power_of_two
 from runtime.value import Array, DType, Value, is_float
 
@@ -188,7 +190,12 @@ def dropout_with_a_float_mask(x: Value) -> list[Value]:
 
 
 @OPS.op("Dropout", since=10, ignoring=("ratio", "seed"))
-def dropout(x: Value, ratio: Value | None = None, training: Value | None = None) -> list[Value]:
-    if training and training.item() and (ratio is None or ratio.item()):
-        raise Unsupported("in training mode it draws random numbers, which no other run would repeat")
-    return [x, move.broadcast_to(Value.of(True), x.shape)]
+def dropout(x: Value, ratio: Value | None = None, training: Value | None = None, *, node: Node) -> list[Value]:
+    share = (ratio.item() if ratio else 0.5) if training and training.item() else 0
+    if not share:
+        return [x, move.broadcast_to(Value.of(True), x.shape)]
+    if Trait.RANDOM not in node.op.traits:  # the analyses would take its result for one that every run repeats
+        raise Unsupported("its training mode is switched on at run time, and then its result is random")
+    samples = random_sample("uniform", 0, 1, x.shape, DTYPES["FLOAT"], key=node.output().name)
+    kept = binary("greater_equal", samples, share)
+    return [select(kept, div(x, 1 - share), 0), kept]

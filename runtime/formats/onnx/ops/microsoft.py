@@ -1,39 +1,52 @@
 """The fused float ops that onnxruntime's optimiser writes, in the domain com.microsoft."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
 from runtime.formats.onnx.ops.convolution import WINDOW, conv_
-from runtime.formats.onnx.ops.creation import positions
 from runtime.formats.onnx.ops.matmul import gemm, scaled
-from runtime.formats.onnx.ops.normalization import moments
+from runtime.formats.onnx.ops.normalization import statistics
 from runtime.formats.onnx.ops.table import OPS
 from runtime.formats.options import option
 from runtime.model import Node
 from runtime.primitives import create, move
-from runtime.primitives.elementwise import add, binary, cast, clip, unary
+from runtime.primitives.elementwise import add, binary, cast, clip, mul, unary
 from runtime.primitives.index import gather
 from runtime.primitives.matmul import matmul
 from runtime.primitives.normalize import affine, standardize
+from runtime.primitives.positions import positions
 from runtime.primitives.reduce import reduce
 from runtime.value import Value
 
+# Each fused activation, and the defaults of the alpha, beta and gamma that it takes.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[float, ...]]] = {
+    "": (lambda x: x, ()),
+    **{name: (partial(unary, name.lower()), ()) for name in ("Relu", "Sigmoid", "Softplus", "Softsign", "Tanh")},
+    "Clip": (clip, (-math.inf, math.inf)),
+    "Elu": (lambda x, alpha: unary("elu", x, alpha=alpha), (1.0,)),
+    "HardSigmoid": (lambda x, alpha, beta: unary("hard_sigmoid", x, slope=alpha, offset=beta), (0.2, 0.5)),
+    "HardSwish": (partial(unary, "hard_swish"), ()),
+    "LeakyRelu": (lambda x, alpha: unary("leaky_relu", x, slope=alpha), (0.01,)),
+    "ParametricSoftplus": (lambda x, alpha, beta: mul(unary("softplus", mul(x, beta)), alpha), (1.0, 1.0)),
+    "ScaledTanh": (lambda x, alpha, beta: mul(unary("tanh", mul(x, beta)), alpha), (1.0, 1.0)),
+    "Selu": (lambda x, alpha, _, gamma: unary("elu", x, alpha=alpha, scale=gamma), (1.6732632, 0.0, 1.050701)),
+    "ThresholdedRelu": (lambda x, alpha: unary("threshold_relu", x, threshold=alpha), (1.0,)),
+}
 
-def _activated(x: Value, activation: str, alpha: float = 0.0, beta: float = 0.0) -> Value:
-    meanings = {
-        "": lambda: x,
-        "Relu": lambda: unary("relu", x),
-        "Tanh": lambda: unary("tanh", x),
-        "Sigmoid": lambda: unary("sigmoid", x),
-        "Softplus": lambda: unary("softplus", x),
-        "Softsign": lambda: unary("softsign", x),
-        "LeakyRelu": lambda: unary("leaky_relu", x, slope=alpha),
-        "HardSigmoid": lambda: unary("hard_sigmoid", x, slope=alpha, offset=beta),
-        "HardSwish": lambda: unary("hard_swish", x),
-        "Clip": lambda: clip(x, alpha, beta),
-    }
-    return option("activation", activation, meanings)()
+
+def activated(x: Value, activation: str, *parameters: float | None) -> Value:
+    function, defaults = option("activation", activation, _ACTIVATIONS)
+    pairs = zip_longest(parameters[: len(defaults)], defaults)
+    return function(x, *(default if given is None else given for given, default in pairs))
+
+
+def in_layout(function: Callable[[Value], Value], channels_last: int, x: Value) -> Value:
+    """Apply a function of NCHW images to an image that may have its channels last."""
+    return move.channels_last(function(move.channels_first(x))) if channels_last else function(x)
 
 
 @OPS.op("com.microsoft.FusedConv", reading=WINDOW)
@@ -48,7 +61,7 @@ def fused_conv(
     activation_params: Sequence[float] = (),
     group: int = 1,
 ) -> Value:
-    return _activated(
+    return activated(
         affine(conv_(x, weight, bias, node=node, group=group), None, residual), activation, *activation_params
     )
 
@@ -61,18 +74,18 @@ def fused_gemm(
     *,
     activation: str = "",
     activation_alpha: float | None = None,
-    activation_beta: float = 0.5,
+    activation_beta: float | None = None,
+    activation_gamma: float | None = None,
     alpha: float = 1.0,
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
-    slope = (0.01 if activation == "LeakyRelu" else 0.2) if activation_alpha is None else activation_alpha
     sums = gemm(a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
-    return _activated(sums, activation, slope, activation_beta)
+    return activated(sums, activation, activation_alpha, activation_beta, activation_gamma)
 
 
-@OPS.op("com.microsoft.FusedMatMul")
+@OPS.op("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul")
 def fused_mat_mul(
     a: Value,
     b: Value,
@@ -83,7 +96,7 @@ def fused_mat_mul(
     transBatchA: int = 0,
     transBatchB: int = 0,
 ) -> Value:
-    a, b = (move.move_axis(x, 0, -2) if turned else x for x, turned in ((a, transBatchA), (b, transBatchB)))
+    a, b = (move.move_axis(x, 0, -2) if swap else x for x, swap in ((a, transBatchA), (b, transBatchB)))
     return scaled(matmul(a, b, transpose_a=bool(transA), transpose_b=bool(transB)), alpha)
 
 
@@ -113,20 +126,33 @@ def skip_layer_normalization(
     node: Node,
     epsilon: float = 1e-12,
 ) -> list[Value | None]:
-    total = affine(add(x, skip), None, bias)
-    result = affine(standardize(total, [-1], epsilon), scale, shift)
-    if all(tensor is None for tensor in node.op.outputs[1:3]):
-        return [result, None, None, total]
-    mean, variance = moments(cast(total, np.float32), [-1])
-    return [result, mean, unary("rsqrt", add(variance, epsilon)), total]
+    return _skip_normalization(x, skip, scale, shift, bias, node, epsilon, centre=True)
 
 
 @OPS.op("com.microsoft.SkipSimplifiedLayerNormalization")
 def skip_simplified_layer_normalization(
-    x: Value, skip: Value, scale: Value, bias: Value | None = None, *, epsilon: float = 1e-12
+    x: Value, skip: Value, scale: Value, bias: Value | None = None, *, node: Node, epsilon: float = 1e-12
 ) -> list[Value | None]:
-    total = affine(add(x, skip), None, bias)
-    return [affine(standardize(total, [-1], epsilon, centre=False), scale, None), None, None, total]
+    return _skip_normalization(x, skip, scale, None, bias, node, epsilon, centre=False)
+
+
+def _skip_normalization(
+    x: Value,
+    skip: Value,
+    scale: Value,
+    shift: Value | None,
+    bias: Value | None,
+    node: Node,
+    epsilon: float,
+    *,
+    centre: bool,
+) -> list[Value | None]:
+    """Half floats are added in float32, so a sum past their range still normalises."""
+    total = affine(add(cast(x, np.float32) if x.dtype.itemsize < 4 else x, skip), None, bias)
+    result = cast(affine(standardize(total, [-1], epsilon, centre=centre), scale, shift), x.dtype)
+    wanted = any(tensor is not None for tensor in node.op.outputs[1:3])
+    mean, inverse = statistics(cast(total, np.float32), [-1], epsilon, centre=centre) if wanted else (None, None)
+    return [result, mean, inverse, cast(total, x.dtype)]
 
 
 @OPS.op("com.microsoft.EmbedLayerNormalization", ignoring=("mask_index_type",))  # it says only whether a mask is wanted

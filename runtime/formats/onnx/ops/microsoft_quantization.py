@@ -5,25 +5,27 @@ from functools import partial
 
 import numpy as np
 
-from runtime.errors import Unsupported
+from runtime.errors import ShapeError
 from runtime.formats.onnx.ops.convolution import WINDOW
 from runtime.formats.onnx.ops.matmul import scaled
+from runtime.formats.onnx.ops.microsoft import embed_layer_normalization, in_layout
+from runtime.formats.onnx.ops.microsoft_attention import joined_attention
 from runtime.formats.onnx.ops.normalization import over_the_rest
-from runtime.formats.onnx.ops.pooling import average_pool, global_average_pool
+from runtime.formats.onnx.ops.pooling import average_pool, global_average_pool, max_pool
 from runtime.formats.onnx.ops.quantization import (
     dequantize_linear,
     dynamic_quantize_linear,
+    grid,
     mat_mul_integer,
+    qlinear_conv,
     quantize_linear,
     requantized,
+    rounded,
 )
 from runtime.formats.onnx.ops.table import OPS
 from runtime.model import Node
-from runtime.primitives import create, move
-from runtime.primitives.bits import split_bytes
-from runtime.primitives.elementwise import binary, cast, mul, select, sub, unary
-from runtime.primitives.index import gather
-from runtime.primitives.matmul import matmul
+from runtime.primitives import move
+from runtime.primitives.elementwise import add, cast, div, mul, select, sub, unary
 from runtime.primitives.normalize import affine, softmax
 from runtime.value import Value
 
@@ -44,8 +46,28 @@ def _through_floats(
     return _like(function(dequantize_linear(x, x_scale, x_zero)), x, scale, zero_point)
 
 
+def _sum(
+    a: Value, a_scale: Value, a_zero: Value, b: Value, b_scale: Value, b_zero: Value, scale: Value, zero_point: Value
+) -> Value:
+    """In the order of onnxruntime's kernel, because simple ratios of scales put many sums next to a half."""
+    a_ratio, b_ratio = div(a_scale, scale), div(b_scale, scale)
+    offset = sub(cast(zero_point, np.float32), add(mul(a_ratio, a_zero), mul(b_ratio, b_zero)))
+    return _multiply_add(a, a_ratio, _multiply_add(b, b_ratio, offset))
+
+
+def _multiply_add(x: Value, factor: Value, offset: Value) -> Value:
+    return cast(affine(cast(x, np.float64), factor, offset), np.float32)
+
+
+def _product(
+    a: Value, a_scale: Value, a_zero: Value, b: Value, b_scale: Value, b_zero: Value, scale: Value, zero_point: Value
+) -> Value:
+    real = mul(dequantize_linear(a, a_scale, a_zero), dequantize_linear(b, b_scale, b_zero))
+    return add(div(real, scale), zero_point)
+
+
 def _binary(
-    name: str,
+    steps: Callable[..., Value],
     a: Value,
     a_scale: Value,
     a_zero: Value | None,
@@ -55,12 +77,14 @@ def _binary(
     scale: Value,
     zero_point: Value | None = None,
 ) -> Value:
-    real = binary(name, dequantize_linear(a, a_scale, a_zero), dequantize_linear(b, b_scale, b_zero))
-    return _like(real, a, scale, zero_point)
+    """Unlike QuantizeLinear, these add the zero point before they round, which decides the way that halves go."""
+    zero = Value.of(0, a.dtype)
+    unrounded = steps(a, a_scale, a_zero or zero, b, b_scale, b_zero or zero, scale, zero_point or zero)
+    return rounded(unrounded, None, a.dtype).with_quant(grid((), a.dtype, scale, zero_point, 0))
 
 
-OPS.op("com.microsoft.QLinearAdd")(partial(_binary, "add"))
-OPS.op("com.microsoft.QLinearMul")(partial(_binary, "mul"))
+OPS.op("com.microsoft.QLinearAdd")(partial(_binary, _sum))
+OPS.op("com.microsoft.QLinearMul")(partial(_binary, _product))
 OPS.op("com.microsoft.QLinearSigmoid")(partial(_through_floats, partial(unary, "sigmoid")))
 
 
@@ -70,23 +94,35 @@ def leaky_relu(*inputs: Value, alpha: float = 0.01) -> Value:
 
 
 @OPS.op("com.microsoft.QLinearSoftmax")
-def softmax_(*inputs: Value, opset: int, axis: int = -1) -> Value:
-    return _through_floats(partial(softmax if opset >= 13 else partial(over_the_rest, softmax), axis=axis), *inputs)
+def softmax_(
+    x: Value,
+    x_scale: Value,
+    x_zero: Value | None,
+    scale: Value,
+    zero_point: Value,
+    *,
+    opset: int,
+    axis: int | None = None,
+) -> Value:
+    """onnxruntime rounds the number of steps from 0 to 1 down, which makes it 254 for a float32 scale of 1/255."""
+    real = dequantize_linear(x, x_scale, x_zero)
+    if opset >= 13:
+        shares = softmax(real, -1 if axis is None else axis)
+    else:
+        shares = over_the_rest(softmax, real, axis=1 if axis is None else axis)
+    codes = rounded(mul(shares, unary("floor", div(1, scale))), zero_point, x.dtype)
+    return codes.with_quant(grid((), x.dtype, scale, zero_point, 0))
 
 
 @OPS.op("com.microsoft.QLinearGlobalAveragePool")
 def global_pool(*inputs: Value, channels_last: int = 0) -> Value:
-    return _through_floats(partial(_pooled, global_average_pool, channels_last), *inputs)
+    return _through_floats(partial(in_layout, global_average_pool, channels_last), *inputs)
 
 
 @OPS.op("com.microsoft.QLinearAveragePool", reading=WINDOW)
 def pool(*inputs: Value, node: Node, ceil_mode: int = 0, channels_last: int = 0, count_include_pad: int = 0) -> Value:
     function = partial(average_pool, node=node, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
-    return _through_floats(partial(_pooled, function, channels_last), *inputs)
-
-
-def _pooled(function: Callable[[Value], Value], channels_last: int, x: Value) -> Value:
-    return move.channels_last(function(move.channels_first(x))) if channels_last else function(x)
+    return _through_floats(partial(in_layout, function, channels_last), *inputs)
 
 
 @OPS.op("com.microsoft.QLinearConcat")
@@ -117,7 +153,7 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
-    a, b = (move.move_axis(x, 0, 1) if turned else x for x, turned in ((a, transA), (b, transB)))
+    a, b = (move.move_axis(x, 0, 1) if swap else x for x, swap in ((a, transA), (b, transB)))
     sums, factor = affine(mat_mul_integer(a, b, a_zero, b_zero), None, bias), mul(scaled(a_scale, alpha), b_scale)
     return requantized(sums, factor, scale, zero_point) if scale and zero_point else mul(cast(sums, np.float32), factor)
 
@@ -144,50 +180,55 @@ def dynamic_mat_mul(
     return mat_mul_to_float(integers, b, a_scale, b_scale, a_zero, b_zero, bias)
 
 
-# accuracy_level lets an engine lower the precision of the product; it does not have to.
-@OPS.op("com.microsoft.MatMulNBits", ignoring=("accuracy_level",))
-def mat_mul_n_bits(
-    a: Value,
-    packed: Value,
-    scales: Value,
-    zero_points: Value | None = None,
-    groups: Value | None = None,
-    bias: Value | None = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    bits: int = 4,
-) -> Value:
-    if groups:
-        raise Unsupported("opscope does not support its g_idx")
-    blocks = -(-K // block_size)
-    codes = cast(move.reshape(split_bytes(packed, bits), (N, blocks, block_size)), scales.dtype)
-    offsets = move.reshape(zero_points, (N, -1)) if zero_points else Value.of([[1 << bits - 1]], scales.dtype)
-    if offsets.dtype == np.uint8:
-        offsets = move.slice_axis(split_bytes(offsets, bits), 1, 0, blocks)
-    weights = mul(sub(codes, move.unsqueeze(offsets, [2])), move.reshape(scales, (N, blocks, 1)))
-    return affine(matmul(a, move.slice_axis(move.flatten(weights, 1), 1, 0, K), transpose_b=True), None, bias)
+@OPS.op("com.microsoft.QLinearConv", reading=WINDOW)
+def conv(x: Value, *rest: Value, node: Node, channels_last: int = 0, group: int = 1) -> Value:
+    return in_layout(lambda image: qlinear_conv(image, *rest, node=node, group=group), channels_last, x)
 
 
-@OPS.op("com.microsoft.GatherBlockQuantized")
-def gather_block_quantized(
-    table: Value,
-    indices: Value,
-    scales: Value,
-    zero_points: Value | None = None,
+@OPS.op("com.microsoft.NhwcMaxPool", reading=WINDOW)
+def nhwc_max_pool(x: Value, *, node: Node, ceil_mode: int = 0) -> Value:
+    return in_layout(lambda image: max_pool(image, node=node, ceil_mode=ceil_mode)[0], True, x)
+
+
+@OPS.op("com.microsoft.QAttention")
+def attention(
+    x: Value,
+    weights: Value,
+    bias: Value,
+    x_scale: Value,
+    weight_scale: Value,
+    padding: Value | None = None,
+    x_zero: Value | None = None,
+    weight_zero: Value | None = None,
+    past: Value | None = None,
     *,
-    bits: int = 4,
-    block_size: int = 128,
-    gather_axis: int = 0,
-    quantize_axis: int = 1,
-) -> Value:
-    if table.rank != 2 or gather_axis not in (0, -2) or quantize_axis not in (1, -1):
-        raise Unsupported("opscope supports it only on a matrix whose rows are gathered and quantised")
-    rows, row_scales = gather(table, indices), gather(scales, indices)
-    offsets = zero_points and gather(zero_points, indices)
-    if table.dtype == np.uint8:  # the codes share bytes, and centre on half their range
-        middle = create.full(row_scales.shape, 1 << bits - 1, np.uint8)
-        rows = split_bytes(rows, bits)
-        offsets = move.slice_axis(split_bytes(offsets, bits), -1, 0, scales.shape[1]) if offsets else middle
-    return dequantize_linear(rows, row_scales, offsets, axis=-1, block_size=block_size)
+    num_heads: int,
+    do_rotary: int = 0,
+    mask_filter_value: float = -10000.0,
+    past_present_share_buffer: int = 0,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+) -> list[Value]:
+    return joined_attention(
+        mat_mul_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias),
+        padding,
+        past,
+        num_heads=num_heads,
+        do_rotary=do_rotary,
+        mask_filter_value=mask_filter_value,
+        past_present_share_buffer=past_present_share_buffer,
+        scale=scale,
+        unidirectional=unidirectional,
+    )
+
+
+@OPS.op("com.microsoft.QEmbedLayerNormalization")
+def embed(ids: Value, segment_ids: Value | None, *rest: Value | None, epsilon: float = 1e-12) -> list[Value]:
+    """The rest are five tables of integers, the mask, the tables' scales and their zero points."""
+    words, places, segments, scale, shift = (
+        table and step and dequantize_linear(table, step, zero_point)
+        for table, step, zero_point in zip(rest[:5], rest[6:11], rest[11:], strict=True)
+    )
+    if not (words and places and scale and shift):
+        raise ShapeError("one of its tables or scales is left out")
+    return embed_layer_normalization(ids, segment_ids, words, places, segments, scale, shift, rest[5], epsilon=epsilon)

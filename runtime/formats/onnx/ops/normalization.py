@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from runtime.errors import ShapeError, Unsupported
+from runtime.errors import ShapeError
 from runtime.formats.onnx.dtypes import dtype_named
 from runtime.formats.onnx.ops.table import OPS
 from runtime.formats.options import option
 from runtime.model import Node
-from runtime.primitives import index, move, normalize
+from runtime.primitives import create, index, move, normalize
 from runtime.primitives.core import axis_of
 from runtime.primitives.elementwise import add, binary, cast, div, mul, select, sub, unary
 from runtime.primitives.normalize import affine, standardize
@@ -53,6 +53,16 @@ def moments(x: Value, axes: Sequence[int], *, keep: bool = True) -> tuple[Value,
     return move.reshape(mean, variance.shape), variance
 
 
+def statistics(x: Value, axes: Sequence[int], epsilon: float, *, centre: bool = True) -> tuple[Value, Value]:
+    """The mean and the inverse deviation that a normalisation uses. Without `centre`, the mean is taken as 0."""
+    if centre:
+        mean, variance = moments(x, axes)
+    else:
+        variance = reduce("mean", unary("square", x), axes, keep=True)
+        mean = create.full(variance.shape, 0, x.dtype)
+    return mean, unary("rsqrt", add(variance, epsilon))
+
+
 @OPS.op("BatchNormalization", since=7)
 def batch_normalization(
     x: Value,
@@ -68,13 +78,12 @@ def batch_normalization(
     training_mode: int = 0,
 ) -> list[Value]:
     axis = min(1, x.rank - 1)
-    if training_mode:
+    if training_mode or len(node.op.writes) > 1:  # before opset 14, only the further outputs ask for training
         batch = moments(cast(x, mean.dtype), [each for each in range(x.rank) if each != axis], keep=False)
         pairs = zip((mean, variance), batch, strict=True)
         running = [add(mul(old, momentum), mul(new, 1 - momentum)) for old, new in pairs]
-        return [normalize.batch_norm(x, scale, bias, *batch, epsilon, axis), *running]
-    if len(node.op.writes) > 1:
-        raise Unsupported("opscope does not support the training outputs of opsets before 14")
+        saved = [batch[0], unary("rsqrt", add(batch[1], epsilon))]  # as onnxruntime defines them
+        return [normalize.batch_norm(x, scale, bias, *batch, epsilon, axis), *running, *saved]
     if not spatial:  # there are statistics for each place in the image
         return [
             move.reshape(normalize.batch_norm(move.flatten(x, 1), scale, bias, mean, variance, epsilon, 1), x.shape)
@@ -112,14 +121,18 @@ def layer_normalization(
     result = affine(standardize(x, axes, epsilon), scale, bias)
     if len(node.op.outputs) == 1:
         return [result]
-    mean, variance = moments(cast(x, dtype_named(stash_type)), axes)
-    return [result, mean, unary("rsqrt", add(variance, epsilon))]
+    return [result, *statistics(cast(x, dtype_named(stash_type)), axes, epsilon)]
 
 
-@OPS.op("RMSNormalization", "SimplifiedLayerNormalization", ignoring=("stash_type",))
-def rms_normalization(x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5) -> Value:
-    unit = standardize(x, range(axis_of(axis, x.rank), x.rank), epsilon, centre=False)
-    return mul(cast(unit, scale.dtype), scale)
+@OPS.op("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_normalization(
+    x: Value, scale: Value, *, node: Node, axis: int = -1, epsilon: float = 1e-5, stash_type: str = "FLOAT"
+) -> list[Value]:
+    axes = range(axis_of(axis, x.rank), x.rank)
+    result = mul(cast(standardize(x, axes, epsilon, centre=False), scale.dtype), scale)
+    if len(node.op.outputs) == 1:
+        return [result]
+    return [result, statistics(cast(x, dtype_named(stash_type)), axes, epsilon, centre=False)[1]]
 
 
 @OPS.op("MeanVarianceNormalization")

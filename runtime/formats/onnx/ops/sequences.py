@@ -32,7 +32,7 @@ def _place(position: Value, count: int, *, spare: int = 0) -> int:
 
 
 @OPS.op("SequenceConstruct")
-@OPS.op("SequenceEmpty", ignoring=("dtype",))
+@OPS.op("SequenceEmpty", ignoring=("dtype",))  # an empty list has no element to hold it
 def sequence_construct(*items: Value) -> Value:
     return TensorList(items=items)
 
@@ -95,7 +95,7 @@ def sequence_map(first: Value, *others: Value, node: Node) -> Result:
     return turn(0, History())
 
 
-@OPS.op("Optional", ignoring=("type",))
+@OPS.op("Optional", ignoring=("type",))  # nor has an empty optional
 def optional(x: Value | None = None) -> Value:
     return x or Nothing()
 

@@ -5,11 +5,11 @@ from functools import partial
 
 from runtime.errors import ShapeError
 from runtime.formats.onnx.dtypes import dtype_named
-from runtime.formats.onnx.ops.creation import positions
 from runtime.formats.onnx.ops.table import OPS
 from runtime.primitives import fourier, index, move
 from runtime.primitives.core import axis_of
 from runtime.primitives.elementwise import add, mul
+from runtime.primitives.positions import positions
 from runtime.value import Value, show_shape
 
 

@@ -36,7 +36,7 @@ def causal_conv_with_state(
     return unary("silu", result) if gated else result, move.slice_axis(joined, 2, x.shape[2], None)
 
 
-@OPS.op("LinearAttention", ignoring=("chunk_size",))
+@OPS.op("LinearAttention", ignoring=("chunk_size",))  # a hint for speed
 def linear_attention(
     query: Value,
     key: Value,

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from types import UnionType
 from typing import Any, get_args, get_origin
 
-from runtime.formats.table import F, OpTable, Runner
+from runtime.formats.table import F, OpFunction, OpTable, Runner
 from runtime.model import Trait
 from runtime.value import Value
 from runtime.weight import Weight
@@ -14,11 +15,19 @@ NEWEST_OPSET = 29
 _AS_READ: dict[type, Any] = {float: int | float, Value: Weight}
 
 
+@dataclass(frozen=True, slots=True)
+class OpDefinition:
+    function: OpFunction
+    reading: Sequence[str]  # attributes that the function takes from its node
+    ignoring: Sequence[str]  # attributes that change nothing
+
+
 class StrictTable(OpTable):
     """An op runs only if its function takes every attribute that the file gives it, in the type that it has."""
 
     def __init__(self) -> None:
         super().__init__()
+        self.definitions: dict[tuple[str, int], OpDefinition] = {}  # by name and first opset
         self._attributes: dict[Runner | None, dict[str, Any]] = {}
 
     def op(
@@ -29,7 +38,6 @@ class StrictTable(OpTable):
         reading: Sequence[str] = (),
         ignoring: Sequence[str] = (),
     ) -> Callable[[F], F]:
-        """`reading` names attributes that the function takes from its node; `ignoring`, those that change nothing."""
         register = super().op(*types, since=since, traits=traits)
 
         def register_attributes(function: F) -> F:
@@ -39,9 +47,14 @@ class StrictTable(OpTable):
             taken.pop("node", None)
             taken |= dict.fromkeys([*reading, *ignoring], object)
             self._attributes.update({self.find(name, since): taken for name in types})
+            self.definitions.update({(name, since): OpDefinition(function, reading, ignoring) for name in types})
             return function
 
         return register_attributes
+
+    def attributes(self, run: Runner | None) -> Mapping[str, Any]:
+        """The attributes that an op takes, each with its annotation."""
+        return self._attributes.get(run, {})
 
     def bind(
         self, domain: str, kind: str, opset: int | None, attributes: Mapping[str, object]
@@ -53,7 +66,7 @@ class StrictTable(OpTable):
         run = self.find(name, opset or 1)
         if run is None:
             return None, f"opscope does not support {name}" + (f" in opset {opset}" if self.find(name, 1 << 62) else "")
-        taken = self._attributes[run]
+        taken = self.attributes(run)
         # Tools keep notes of their own in attributes that begin with two underscores.
         if unknown := sorted(key for key in attributes.keys() - taken.keys() if not key.startswith("__")):
             return None, f"opscope does not support the attribute {unknown[0]!r} of {name}"

@@ -8,6 +8,7 @@ from onnx.reference import ReferenceEvaluator
 
 from runtime.formats.onnx.attributes import plain
 from runtime.formats.onnx.ops import OPS
+from runtime.graph.shapes import infer
 from runtime.primitives import gguf
 from runtime.weight import Weight
 from tests.oracles.onnx import assert_op_matches_onnxruntime, make_model, node, noise, opened, run_opscope
@@ -118,3 +119,11 @@ def test_gguf_blocks_against_the_reference_since_onnxruntime_has_none(name):
     with np.errstate(all="ignore"):
         (expected,) = ReferenceEvaluator(model).run(None, inputs)
     np.testing.assert_array_equal(run_opscope(opened(model), inputs)["y"].array, expected)
+
+
+def test_a_squeeze_of_a_free_batch_has_no_known_rank_even_where_the_model_refuses_tiny_images():
+    nodes = [node("Conv", "x w", "c"), node("GlobalAveragePool", "c", "p"), node("Squeeze", "p", "y")]
+    model = opened(make_model(nodes, {"x": (np.float32, ["n", 3, "h", "w"])}, "y", {"w": noise(8, 3, 3, 3)}))
+    inference = infer(model)
+    assert inference[model.find_tensor("p")].shape == (None, 8, 1, 1)
+    assert inference[model.find_tensor("y")].shape is None

@@ -17,9 +17,9 @@ PLAIN_TYPES = {"BOOL", "FLOAT16", "FLOAT", "DOUBLE", *(f"{u}INT{bits}" for u in 
 # Each must stop with this reason. docs/formats/onnx.md lists them.
 REFUSED = {
     "test_bernoulli*": "does not support Bernoulli",
-    "test_training_dropout": "draws random numbers",
-    "test_training_dropout_default*": "draws random numbers",
-    "test_training_dropout_mask": "draws random numbers",
+    "test_training_dropout": "switched on at run time",
+    "test_training_dropout_default*": "switched on at run time",
+    "test_training_dropout_mask": "switched on at run time",
     "test_tfidfvectorizer_*": "does not support TfIdfVectorizer",
     "test_dequantizepacked_empty": "does not support format='gguf:q2_k'",
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "disagree on the divisor",
