@@ -25,7 +25,7 @@ def result(model):
 
 
 def test_large_weights_stay_in_the_mapped_file(tmp_path):
-    arrays = {name: noise(500, 500, seed=seed) for seed, name in enumerate(["stored", "constant", "inner"])}
+    arrays = {name: noise(1000, 1000, seed=seed) for seed, name in enumerate(["stored", "constant", "inner"])}
     branch = make_graph([], "", "inner", {"inner": arrays["inner"]})
     nodes = [
         node("Constant", "", "constant", value=numpy_helper.from_array(arrays["constant"])),
