@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from inspector.check.finding import Finding, Problem
-from inspector.check.mixed_precision import Progress, find_keep_list, keep_report
+from inspector.check.mixed_precision import FailsInFloat32, Progress, find_keep_list, keep_report
 from inspector.check.one_input import InputChecker
 from inspector.check.report import findings_report
 from inspector.check.summary import CheckSummary
@@ -58,11 +59,12 @@ def keep_advice(summary: CheckSummary, tick: Tick | None = None, progress: Progr
         return None
     job = shown.job or summary.job.run(shown.number).job
     assert job is not None
-    found = find_keep_list(job, tick or (lambda: None), progress)
-    if not found.needed and shown.fault and shown.fault.kind is Problem.PRECISION:
-        advice = "Each run alone is accurate, so the error builds up in the state. Keep the state in float32."
-        return Report([advice], found.data(job.model) | {"output_error": shown.output_error})
-    return keep_report(job.model, found)
+    with suppress(FailsInFloat32):  # Earlier runs can leave a state that float32 fails on too.
+        found = find_keep_list(job, tick or (lambda: None), progress)
+        if found.needed or not shown.fault:
+            return keep_report(job.model, found)
+    advice = "The error builds up in the state over several runs. Keep the ops that update the state in float32."
+    return Report([advice], {"name": precision.name, "simulated": True, "output_error": shown.output_error})
 
 
 def _in_training_mode(ops: list[Op]) -> Iterator[Finding]:

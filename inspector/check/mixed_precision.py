@@ -21,7 +21,7 @@ from inspector.check.op_runs import op_runs
 from inspector.check.outputs import worst_output
 from inspector.job import Job
 from inspector.report import Block, Report
-from runtime.errors import RunError
+from runtime.errors import OpscopeError, RunError
 from runtime.graph.selection import summarise_ops
 from runtime.metrics import FLOOR, MASK, is_numeric, numbers
 from runtime.model import Model
@@ -38,6 +38,10 @@ TARGET_ERROR = {"fp16": 0.01, "bf16": 0.05}  # MNN's own tests pass at 0.01, and
 MAX_RUNS = 120
 MAX_PARTS = 12  # a list is split into its modules or ops only if this many of them are enough
 MAX_NAMED = 6
+
+
+class FailsInFloat32(OpscopeError):
+    """No list of ops to keep in float32 can help on this input."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,16 +68,21 @@ class KeepList:
 class KeepSearch:
     """The search on one input."""
 
+    @np.errstate(all="ignore")
     def __init__(self, job: Job, precision: Precision, tick: Tick, progress: Progress | None = None) -> None:
         self.precision, self._given = precision.for_many_runs(), precision
         self._job, self._tick, self._progress = job, tick, progress
         self._errors: dict[frozenset[int], float] = {}
         stepper = stepper_in(job, None)
         self._exact, self._writes = dict(stepper.inputs), Counter[int]()
-        for step in stepper.steps():
-            self._exact.update(step.written)
-            self._writes.update(step.written.keys())
-            tick()
+        detector = NonFiniteDetector(job.model, None)
+        fault = detector.in_inputs(stepper.inputs)
+        for run in op_runs(stepper, tick):
+            self._exact.update(run.results)
+            self._writes.update(run.results.keys())
+            fault = fault or detector.in_results(run)
+        if fault and fault.tensor is not None:
+            raise FailsInFloat32(f"Even in float32, {job.model.labels[fault.tensor]!r} {fault.reason}.")
         self.outputs = {index: self._exact[index] for index in job.only or job.model.outputs if index in self._exact}
 
     def _keeping(self, ops: Iterable[int]) -> Precision:

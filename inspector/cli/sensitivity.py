@@ -22,13 +22,16 @@ from runtime.errors import UsageError
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+TOP_LAYERS = 16
+TOP_GROUPS = 6
+
 
 @click.command()
 @click.option(
     "--top",
     type=click.IntRange(1),
     metavar="N",
-    help="Rank this many, and try lists up to this long. The default is 16.",
+    help=f"How many to rank, and the longest list to try: {TOP_LAYERS} layers, or {TOP_GROUPS} with --precision.",
 )
 @json_option
 @jobs_option
@@ -49,27 +52,21 @@ def sensitivity(job: Job, reference: Path | None, top: int | None, as_json: bool
     """
     if reference is None and job.precision is None:
         raise UsageError("Name the float model that this one was quantised from, or give --precision fp16 or bf16.")
-    if job.precision and executor is None:
-        job = replace(job, precision=job.precision.for_many_runs())
     with status_line() as status:
         data = DataSet(job, executor, status)
         tell_assumptions(data.first_job())
         if reference:
-            found = quantised_sensitivity(data, Job.open(reference), top or 16)
-            report, needed = quantised_report(found, data.skipped, top or 16), found.kept > 0
+            top = top or TOP_LAYERS
+            found = quantised_sensitivity(data, Job.open(reference), top)
+            report, has_list = quantised_report(found, data.skipped, top), found.kept > 0
         else:
             assert job.precision is not None
-            _tell_first_fault(job, executor, as_json)
-            half = half_precision_sensitivity(data, job.precision, top or 6)
-            report, needed = half_precision_report(job.model, half, data.skipped), half.keep.needed
+            precision = job.precision if executor else job.precision.for_many_runs()
+            if not as_json:
+                summary = check_inputs(replace(job, precision=precision), executor=executor, label="Checking")
+                show(Report([*lines, ""] if (lines := first_fault_lines(summary)) else []))
+            data = replace(data, job=replace(job, precision=None))
+            half = half_precision_sensitivity(data, precision, top or TOP_GROUPS)
+            report, has_list = half_precision_report(job.model, half, data.skipped), bool(half.keep)
     show(report, as_json)
-    sys.exit(1 if needed else 2 if data.skipped else 0)
-
-
-def _tell_first_fault(job: Job, executor: Executor | None, as_json: bool) -> None:
-    summary = check_inputs(job, executor=executor, label="Checking")
-    if summary.worst_in_half_precision is None:
-        fault = " ".join(line.text for line in Report(first_fault_lines(summary)).lines())
-        raise UsageError(f"The model fails in float32 too, so keeping ops in float32 cannot help. {fault}")
-    if summary.faults and not as_json:
-        show(Report([*first_fault_lines(summary), ""]))
+    sys.exit(1 if has_list else 2 if data.skipped else 0)

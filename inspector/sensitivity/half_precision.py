@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from inspector.check.mixed_precision import Group, KeepList, KeepSearch, Progress
+from inspector.check.mixed_precision import FailsInFloat32, Group, KeepSearch, Progress
 from inspector.check.one_input import stepper_in
 from inspector.job import Job
 from inspector.sensitivity.passes import DataSet
@@ -20,42 +19,53 @@ from runtime.precision import Precision
 @dataclass(frozen=True, slots=True, eq=False)
 class HalfPrecisionSensitivity:
     ranking: Sequence[tuple[Group, Quality]]  # each group begins with the op whose own error is largest
-    keep: KeepList
+    precision: Precision
+    keep: Group  # in addition to the ops that the precision keeps
     curve: Sequence[tuple[Group, Quality]]  # with this group in float32 as well as those before it; the first is empty
 
 
 def half_precision_sensitivity(data: DataSet, precision: Precision, top: int) -> HalfPrecisionSensitivity:
-    first, found = data.first_job(), None
+    """`data` has no precision, so that any state it carries is that of float32."""
     shared = precision.for_many_runs()
-    search = KeepSearch(first, shared, lambda: None, data.progress)
-    for run in data.job.runs():
-        if run.job is None:
-            continue
-        if found is None:
-            found = search.search()
-            continue
-        # Each further input starts from the list so far, and adds to it only if it must.
-        prefix = f"Input {run.number + 1:,} of {len(data.job.sequence):,}. "
-        data.progress(prefix)
-        with suppress(RunError):  # The passes below name an input that cannot run.
-            more = KeepSearch(run.job, replace(shared, kept=shared.kept.union(found.ops)), lambda: None).search()
-            found = replace(
-                found, ops=(*found.ops, *more.ops), after=max(found.after, more.after), runs=found.runs + more.runs
-            )
-    assert found is not None
-    kept, families = set(found.ops), search.families()
+    search, found = _keep_list_for_all(data, shared)
+    kept, families = set(found), search.families()
     kept_groups = [part for each in families if (part := tuple(index for index in each if index in kept))]
     others = [part for each in families if (part := tuple(index for index in each if index not in kept))]
     groups = [*kept_groups, *others[: max(top - len(kept_groups), 0)]]
     everything = frozenset(index for each in families for index in each)
     growing = [everything.difference(*kept_groups[:count]) for count in range(len(kept_groups) + 1)]
-    class_scores = class_score_outputs(first.model, search.outputs)
+    class_scores = class_score_outputs(data.job.model, search.outputs)
     trials = partial(_trials, precision if data.executor else shared, [*map(frozenset, groups), *growing], class_scores)
     qualities = data.measure(trials)
     ranking = sorted(zip(groups, qualities, strict=False), key=lambda each: -each[1].harm)
     return HalfPrecisionSensitivity(
-        ranking, found, list(zip([(), *kept_groups], qualities[len(groups) :], strict=True))
+        ranking, precision, found, list(zip([(), *kept_groups], qualities[len(groups) :], strict=True))
     )
+
+
+def _keep_list_for_all(data: DataSet, precision: Precision) -> tuple[KeepSearch, Group]:
+    """The search on the first input, and its list with whatever each further input must add."""
+    first: KeepSearch | None = None
+    found: Group = ()
+    for run in data.job.runs():
+        if run.job is None:
+            data.skipped[run.name] = str(run.error)
+            continue
+        progress = partial(_prefixed, data.progress, f"Input {run.number + 1:,} of {len(data.job.sequence):,}")
+        progress("Checking the list so far")
+        try:
+            search = KeepSearch(run.job, replace(precision, kept=precision.kept.union(found)), lambda: None, progress)
+        except (RunError, FailsInFloat32) as error:
+            data.skipped[run.name] = str(error)
+            continue
+        first, found = first or search, (*found, *search.search().ops)
+    if first is None:
+        raise data.no_usable_input()
+    return first, found
+
+
+def _prefixed(progress: Progress, prefix: str, message: str) -> None:
+    progress(f"{prefix}. {message}")
 
 
 def _trials(

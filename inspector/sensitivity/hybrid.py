@@ -11,7 +11,7 @@ import numpy as np
 
 from inspector.compare.ends import reference_inputs
 from inspector.job import Job
-from inspector.sensitivity.layers import Boundary, Layer
+from inspector.sensitivity.layers import Boundary, Layer, tensors_read
 from runtime.errors import RunError
 from runtime.execute import State, Stepper
 from runtime.metrics import numbers
@@ -38,7 +38,7 @@ class HybridRuns:
             self.exact.update(step.written)
             state = step.state
 
-    def quantised_outputs(self, outputs: Sequence[Boundary]) -> dict[int, Value]:
+    def quantised_outputs(self, outputs: Sequence[Boundary]) -> Mapping[int, Value]:
         """What the quantised model itself gives, as tensors of the reference."""
         found = ((each, self.quantised[each.tensor]) for each in outputs)
         return {each.reference: self._for_reference(each, value, self.exact[each.reference]) for each, value in found}
@@ -67,8 +67,7 @@ class HybridRuns:
     def quantised_result(self, layer: Layer, result: Boundary, values: Mapping[int, Value], exact: Value) -> Value:
         """Run a layer of the quantised model on the reference's `values`, and give a result in `exact`'s form."""
         model = self._job.model
-        ops = [model.ops[index] for index in layer.ops]
-        read = {index for op in ops for index in op.reads} - {index for op in ops for index in op.writes}
+        read = tensors_read([model.ops[index] for index in layer.ops])
         operands = {index: self.quantised[index] for index in read if index in self.quantised}
         operands |= {each.tensor: self._for_model(each, values[each.reference]) for each in layer.operands}
         graphs = list(model.graphs)

@@ -6,7 +6,7 @@ before it: a Conv with its QuantizeLinear and DequantizeLinear in one, and the C
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -42,6 +42,7 @@ class Layer:
     operands: tuple[Boundary, ...]
     ops: tuple[int, ...]  # of the quantised model
     reference_ops: tuple[int, ...]
+    reads_alike: bool  # whether the ops of both models read the same boundaries
     main_op: int  # the op of the quantised model that names the layer
     main_reference_op: int
 
@@ -118,11 +119,8 @@ def _is_integer_form(integers: Value | None, floats: Value) -> bool:
 
 def find_layers(model: Model, reference: Model, boundaries: list[Boundary]) -> list[Layer]:
     """The boundaries that one op of the reference writes make one layer."""
-    by_tensor = {each.tensor: each for each in boundaries}
-    ops_behind, reference_ops_behind = (
-        _ops_behind(model, by_tensor),
-        _ops_behind(reference, {each.reference for each in boundaries}),
-    )
+    by_tensor, references = {each.tensor: each for each in boundaries}, {each.reference for each in boundaries}
+    ops_behind, reference_ops_behind = _ops_behind(model, by_tensor), _ops_behind(reference, references)
     by_op: dict[int, list[Boundary]] = {}
     for each in boundaries:
         by_op.setdefault(reference.producer[each.reference], []).append(each)
@@ -130,18 +128,24 @@ def find_layers(model: Model, reference: Model, boundaries: list[Boundary]) -> l
     for results in by_op.values():
         ops = ops_behind([each.tensor for each in results])
         reference_ops = reference_ops_behind([each.reference for each in results])
-        read = {index for op in ops for index in op.reads} - {index for op in ops for index in op.writes}
+        operands = tuple(by_tensor[index] for index in sorted(tensors_read(ops) & by_tensor.keys()))
         layers.append(
             Layer(
                 tuple(results),
-                tuple(by_tensor[index] for index in sorted(read & by_tensor.keys())),
+                operands,
                 tuple(op.index for op in ops),
                 tuple(op.index for op in reference_ops),
+                {each.reference for each in operands} == tensors_read(reference_ops) & references,
                 _main_op(model, ops),
                 _main_op(reference, reference_ops),
             )
         )
     return layers
+
+
+def tensors_read(ops: Sequence[Op]) -> set[int]:
+    """What some ops take from outside."""
+    return {index for op in ops for index in op.reads} - {index for op in ops for index in op.writes}
 
 
 def _ops_behind(model: Model, boundaries: Collection[int]) -> Callable[[list[int]], list[Op]]:

@@ -14,7 +14,7 @@ from inspector.check.mixed_precision import Progress
 from inspector.job import Job, Run
 from inspector.parallel import map_runs
 from inspector.sensitivity.quality import Quality
-from runtime.errors import RunError, UsageError
+from runtime.errors import OpscopeError, UsageError
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -35,7 +35,7 @@ class DataSet:
             if run.job:
                 return run.job
             self.skipped[run.name] = str(run.error)
-        raise self._unusable()
+        raise self.no_usable_input()
 
     def measure(self, trials: Trials) -> list[Quality]:
         self.passes += 1
@@ -46,13 +46,13 @@ class DataSet:
             self.progress(where.format(done))
             if isinstance(result, str):
                 self.skipped[name] = result
-            else:
+            elif name not in self.skipped:
                 totals = result if totals is None else list(map(add, totals, result))
         if totals is None:
-            raise self._unusable()
+            raise self.no_usable_input()
         return totals
 
-    def _unusable(self) -> UsageError:
+    def no_usable_input(self) -> UsageError:
         name, error = next(iter(self.skipped.items()))
         return UsageError(f"No input can be used. {name}: {error}")
 
@@ -67,5 +67,5 @@ def _on_run(trials: Trials, where: str, progress: Progress | None, run: Run) -> 
     try:
         with np.errstate(all="ignore"):
             return run.name, trials(run.job, report)
-    except RunError as error:
+    except OpscopeError as error:
         return run.name, str(error)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from inspector.check.mixed_precision import Progress
+from inspector.check.nonfinite import has
 from inspector.compare.diff import compare
 from inspector.job import Job
 from inspector.sensitivity.hybrid import HybridRuns
@@ -18,11 +19,12 @@ from inspector.sensitivity.quality import Quality, class_score_outputs, quality_
 from inspector.sensitivity.ranking import Ranking, Selection, rank
 from runtime.errors import UsageError
 from runtime.graph.view import ops_needed
-from runtime.metrics import measure, numbers
+from runtime.metrics import UNRELATED, Measures, measure, numbers
 from runtime.model import Model
 
 SAME_BELOW = 2e-5  # a layer whose own error is smaller is not quantised
-HARMLESS_BELOW = 1e-6
+UNRELATED_NOISE = 0.1  # of the signal
+HARMLESS_BELOW = 1e-4  # an SQNR of 40 dB
 ENOUGH_REGAINED = 0.9  # of the harm
 NEARLY_THE_BEST = 0.05  # of the harm: a longer list must regain this much more to be worth its length
 
@@ -41,14 +43,15 @@ class Experiment:
         """The quality with just the selected layers quantised. None stands for the quantised model as it is."""
         runs = HybridRuns(job, self.reference.model, self.needed)
         exact, qualities = {each.reference: runs.exact[each.reference] for each in self.outputs}, []
+        if any(has(np.isnan, each) for each in exact.values()):
+            raise UsageError("The reference's outputs hold NaN.")
         for number, selection in enumerate(selections, 1):
             progress(f"trial {number:,} of {len(selections):,}")
             if selection is None:
                 got = runs.quantised_outputs(self.outputs)
-                qualities.append(quality_of(got, exact, self.class_scores))
             else:
-                values = runs.trial([self.layers[each] for each in selection])
-                qualities.append(quality_of(values, exact, self.class_scores))
+                got = runs.trial([self.layers[each] for each in selection])
+            qualities.append(quality_of(got, exact, self.class_scores))
         return qualities
 
 
@@ -78,7 +81,7 @@ def quantised_sensitivity(data: DataSet, reference: Job, top: int) -> QuantisedS
 
     ranking = rank([other.scopes[each.main_reference_op] for each in layers], measured, top)
     order = [position for position, _ in ranking.layers[:top]]
-    lengths = [length for length in _list_lengths(len(order)) if length]
+    lengths = _list_lengths(len(order))
     others = [tuple(sorted(set(range(len(layers))) - set(order[:length]))) for length in lengths]
     curve = list(zip([0, *lengths], measured([None, *others]), strict=True))
     return QuantisedSensitivity(data.job.model, other, layers, ranking, curve, _shortest_good_length(curve), notes)
@@ -87,18 +90,16 @@ def quantised_sensitivity(data: DataSet, reference: Job, top: int) -> QuantisedS
 def _list_lengths(longest: int) -> list[int]:
     """1, 2, 3, 4, 6, 8, 12, 16 and so on."""
     steps = {factor << power for power in range(longest.bit_length()) for factor in (1, 3)}
-    return sorted({each for each in steps if each < longest} | {longest})
+    return sorted(each for each in {*steps, longest} if 0 < each <= longest)
 
 
 def _shortest_good_length(curve: Sequence[tuple[int, Quality]]) -> int:
     before, best = curve[0][1].harm, min(quality.harm for _, quality in curve)
     if np.isinf(before):
-        return next(length for length, quality in curve if quality.harm <= 2 * best)
-    good = max(
-        HARMLESS_BELOW,
-        (1 - ENOUGH_REGAINED) * before if best <= (1 - ENOUGH_REGAINED) * before else best + NEARLY_THE_BEST * before,
-    )
-    return next(length for length, quality in curve if quality.harm <= good)
+        good = 2 * best
+    elif best > (good := (1 - ENOUGH_REGAINED) * before):
+        good = best + NEARLY_THE_BEST * before
+    return next(length for length, quality in curve if quality.harm <= max(good, HARMLESS_BELOW))
 
 
 def _prepared(job: Job, reference: Job) -> tuple[Experiment, list[str]]:
@@ -123,18 +124,43 @@ def _prepared(job: Job, reference: Job) -> tuple[Experiment, list[str]]:
         for index in wanted
         if pairs.get(index) not in found
     ]
-    layers = tuple(each for each in find_layers(model, other, boundaries) if _is_quantised(runs, each))
+    layers = tuple(each for each in _verified_layers(runs, model, other, boundaries) if _is_quantised(runs, each))
     class_scores = class_score_outputs(other, {index: runs.exact[index] for index in found})
     return Experiment(reference, needed, layers, outputs, class_scores), notes
 
 
+def _verified_layers(runs: HybridRuns, model: Model, reference: Model, boundaries: list[Boundary]) -> list[Layer]:
+    """Heavy quantisation can lead to a wrong pair, which would pass for a harmful layer.
+
+    Its ops read other boundaries than its partner's, and give something unrelated from exact operands. Such a pair is
+    dropped, so that its ops join the layers after it.
+    """
+    ends = set(reference.outputs)
+    while True:
+        layers = find_layers(model, reference, boundaries)
+        wrong = (
+            result
+            for layer in layers
+            if not layer.reads_alike
+            for result in layer.results
+            if result.reference not in ends
+            and (own := _own_error(runs, layer, result)).noise > UNRELATED_NOISE * own.signal
+        )
+        if (first := next(wrong, None)) is None:
+            return layers
+        boundaries = [each for each in boundaries if each is not first]
+
+
+def _own_error(runs: HybridRuns, layer: Layer, result: Boundary) -> Measures:
+    exact = runs.exact[result.reference]
+    own = runs.quantised_result(layer, result, runs.exact, exact)
+    return measure(numbers(own), numbers(exact)) if own.shape == exact.shape else UNRELATED
+
+
 def _is_quantised(runs: HybridRuns, layer: Layer) -> bool:
-    """A layer that rounds its tensors is, even if this input happens to lie on the grid."""
-    for result in layer.results:
-        exact = runs.exact[result.reference]
-        if runs.quantised[result.tensor].quant and not exact.quant:
-            return True
-        own = runs.quantised_result(layer, result, runs.exact, exact)
-        if own.shape != exact.shape or measure(numbers(own), numbers(exact)).scaled > SAME_BELOW:
-            return True
-    return False
+    """A layer that rounds its results is, even if this input happens to lie on the grid."""
+    return any(
+        (runs.quantised[each.tensor].quant and not runs.exact[each.reference].quant)
+        or _own_error(runs, layer, each).scaled > SAME_BELOW
+        for each in layer.results
+    )

@@ -15,12 +15,17 @@ class Recipe:
     lines: Sequence[str]  # to paste
 
 
-def recipe_for(model: Model, ops: Sequence[Op]) -> Recipe:
+def op_name(model: Model, op: Op) -> str:
+    """An op without a name, as every TFLite op is, goes by its result."""
+    return op.name or (model.labels[op.writes[0]] if op.writes else f"#{op.index}")
+
+
+def recipe_for(model: Model, ops: Sequence[Op], rounds_activations: bool) -> Recipe:
     """`model` is the one that the quantiser reads, or else the one that it wrote."""
-    return _RECIPES.get(model.format, _plain)(model, ops)
+    return _RECIPES.get(model.format, _plain)(model, ops, rounds_activations)
 
 
-def _onnxruntime(model: Model, ops: Sequence[Op]) -> Recipe:
+def _onnxruntime(model: Model, ops: Sequence[Op], rounds_activations: bool) -> Recipe:
     instruction = "Give this to onnxruntime's quantize_static, quantize_dynamic or MatMulNBitsQuantizer:"
     if not all(op.name for op in ops):
         outputs = json.dumps([model.tensors[op.writes[0]].name for op in ops])
@@ -35,7 +40,7 @@ def _onnxruntime(model: Model, ops: Sequence[Op]) -> Recipe:
     return Recipe("onnxruntime", instruction, [f"nodes_to_exclude={json.dumps([op.name for op in ops])}"])
 
 
-def _ai_edge_quantizer(model: Model, ops: Sequence[Op]) -> Recipe:
+def _ai_edge_quantizer(model: Model, ops: Sequence[Op], rounds_activations: bool) -> Recipe:
     """It searches for a pattern in an op's scope, which is the names of its outputs with a semicolon after each."""
     scopes = ("".join(f"{model.tensors[index].name};" for index in op.writes) for op in ops)
     lines = [
@@ -45,16 +50,23 @@ def _ai_edge_quantizer(model: Model, ops: Sequence[Op]) -> Recipe:
     return Recipe("ai-edge-quantizer", "With ai-edge-quantizer, add this after the rest of your recipe:", lines)
 
 
-def _mnn(model: Model, ops: Sequence[Op]) -> Recipe:
-    line = f'"skip_quant_op_names": {json.dumps([op.name for op in ops])}'
-    return Recipe("MNN", "Add this to the JSON configuration of MNN's quantized.out:", [line])
+def _mnn(model: Model, ops: Sequence[Op], rounds_activations: bool) -> Recipe:
+    names = json.dumps([op.name for op in ops])
+    if rounds_activations:
+        instruction = "Add this to the JSON configuration of MNN's quantized.out:"
+        return Recipe("MNN", instruction, [f'"skip_quant_op_names": {names}'])
+    instruction = (
+        "Give MNNConvert --compressionParamsFile layers.json, which writes that file if it does not exist. "
+        'Set "bits" to 0 for these ops, and convert again:'
+    )
+    return Recipe("MNN", instruction, [names])
 
 
-def _plain(model: Model, ops: Sequence[Op]) -> Recipe:
-    return Recipe("", "Have your quantiser skip these ops:", [json.dumps([op.name for op in ops])])
+def _plain(model: Model, ops: Sequence[Op], rounds_activations: bool) -> Recipe:
+    return Recipe("", "Have your quantiser skip these ops:", [json.dumps([op_name(model, op) for op in ops])])
 
 
-_RECIPES: dict[str, Callable[[Model, Sequence[Op]], Recipe]] = {
+_RECIPES: dict[str, Callable[[Model, Sequence[Op], bool], Recipe]] = {
     "onnx": _onnxruntime,
     "tflite": _ai_edge_quantizer,
     "mnn": _mnn,

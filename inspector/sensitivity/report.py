@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from inspector.check.mixed_precision import keep_options
-from inspector.report import Block, Report, Row, Table
+from inspector.report import WIDEST_COLUMN, Block, Report, Row, Table
 from inspector.sensitivity.half_precision import HalfPrecisionSensitivity
 from inspector.sensitivity.layers import Layer
 from inspector.sensitivity.quality import Quality
-from inspector.sensitivity.quantised import QuantisedSensitivity
-from inspector.sensitivity.recipes import recipe_for
+from inspector.sensitivity.quantised import HARMLESS_BELOW, QuantisedSensitivity
+from inspector.sensitivity.recipes import op_name, recipe_for
 from runtime.graph.location import Location, locate
 from runtime.graph.selection import summarise_ops
 from runtime.model import Model, Op
-from runtime.text import Line, plural, show_number
+from runtime.text import Line, fitted, plural, show_number
 
 MAX_MODULES = 5
 MAX_NAMED = 3
@@ -33,18 +33,26 @@ def quantised_report(found: QuantisedSensitivity, skipped: Mapping[str, str], to
 
     ranked = [(found.layers[position], quality) for position, quality in ranking.layers]
     kept = list(dict.fromkeys(op for layer in found.keep for op in named_ops(layer)))
-    recipe = recipe_for(source, kept) if kept else None
+    recipe = recipe_for(source, kept, any(each.quant for each in model.tensors)) if kept else None
     over = f"over {plural(before.inputs, 'input')}"
     if not ranked:
         headline = f"No layer of {model.path.name} differs from {reference.path.name}."
     elif recipe:
         count = f"{found.kept:,} of {plural(len(found.layers), 'quantised layer')}"
         headline = f"Keeping {count} in float takes {_change(before, after)}, {over}."
+    elif before.harm <= HARMLESS_BELOW:
+        headline = f"Nothing has to stay in float: the quantised model has {_summary(before)}, {over}."
     else:
         headline = f"No short list helps: the quantised model has {_summary(before)}, {over}."
     blocks: list[Block] = [Line(headline, "heading"), *found.notes]
+    if before.harm > HARMLESS_BELOW and after.harm > before.harm / 2 and len(found.layers) > top:
+        blocks.append(
+            "The harm is spread over many layers. Try more bits or finer scales, or a longer list with --top."
+        )
     if ranked:
-        rows = [(_op_cells(model.ops[layer.main_op], location(layer)), quality) for layer, quality in ranked[:top]]
+        rows = [
+            (_op_cells(model, model.ops[layer.main_op], location(layer)), quality) for layer, quality in ranked[:top]
+        ]
         blocks += [
             "",
             "With one layer quantised, and all others in float:",
@@ -65,12 +73,12 @@ def quantised_report(found: QuantisedSensitivity, skipped: Mapping[str, str], to
     data = {
         "ranking": [
             _op_data(model, model.ops[layer.main_op], location(layer))
-            | {"names": [op.name for op in named_ops(layer)]}
+            | {"names": [op_name(source, op) for op in named_ops(layer)]}
             | quality.data()
             for layer, quality in ranked
         ],
         "modules": [{"module": ".".join(scope)} | quality.data() for scope, quality in ranking.modules],
-        "keep": [op.name for op in kept],
+        "keep": [op_name(source, op) for op in kept],
         "curve": [{"layers": length} | quality.data() for length, quality in found.curve],
         "recipe": recipe and {"quantiser": recipe.quantiser, "text": "\n".join(recipe.lines)},
         "layers": len(found.layers),
@@ -80,7 +88,7 @@ def quantised_report(found: QuantisedSensitivity, skipped: Mapping[str, str], to
 
 
 def half_precision_report(model: Model, found: HalfPrecisionSensitivity, skipped: Mapping[str, str]) -> Report:
-    keep, name = found.keep, found.keep.precision.name
+    keep, name = summarise_ops(model, {*found.precision.kept, *found.keep}), found.precision.name
     before, after = found.curve[0][1], found.curve[-1][1]
     over = f"over {plural(before.inputs, 'input')}"
 
@@ -90,17 +98,19 @@ def half_precision_report(model: Model, found: HalfPrecisionSensitivity, skipped
             len(patterns) > MAX_NAMED
         )
 
-    if keep.needed:
-        headline = f"In simulated {name}, keeping {named(keep.ops)} in float32 takes {_change(before, after)}, {over}."
+    if found.keep:
+        headline = (
+            f"In simulated {name}, keeping {named(found.keep)} in float32 takes {_change(before, after)}, {over}."
+        )
     else:
         headline = f"In simulated {name}, nothing has to stay in float32: the outputs have {_summary(before)}, {over}."
     rows = [([named(group), f"{len(group):,}"], quality) for group, quality in found.ranking]
     blocks: list[Block] = [Line(headline, "heading"), "", f"With only these ops in {name}:"]
     blocks.append(_table(["ops", ">count"], rows))
-    if keep.needed:
+    if found.keep:
         rows = [([f"+ {named(group)}" if group else "nothing"], quality) for group, quality in found.curve]
         blocks += ["", "As the list to keep in float32 grows:", _table(["kept"], rows)]
-        blocks += ["", f"--precision {name} {keep_options(keep.patterns(model))}"]
+        blocks += ["", f"--precision {name} {keep_options(keep)}"]
     data = {
         "ranking": [
             _op_data(model, model.ops[group[0]], locate(model, model.ops[group[0]]))
@@ -108,7 +118,7 @@ def half_precision_report(model: Model, found: HalfPrecisionSensitivity, skipped
             | quality.data()
             for group, quality in found.ranking
         ],
-        "keep": keep.patterns(model),
+        "keep": keep,
         "curve": [{"names": summarise_ops(model, group)} | quality.data() for group, quality in found.curve],
         "precision": {"name": name, "simulated": True},
     }
@@ -123,14 +133,14 @@ def _with_inputs(blocks: list[Block], data: dict[str, Any], quality: Quality, sk
     return Report(blocks, data | {"inputs": quality.inputs, "unchecked": unchecked})
 
 
-def _op_cells(op: Op, location: Location) -> list[str]:
-    return [str(op.index), op.type, op.name, location.module]
+def _op_cells(model: Model, op: Op, location: Location) -> list[str]:
+    return [str(op.index), op.type, fitted(op_name(model, op), WIDEST_COLUMN).rstrip(), location.module]
 
 
 def _op_data(model: Model, op: Op, location: Location) -> dict[str, Any]:
     tensor = model.labels[op.writes[0]] if op.writes else None
     return {
-        "op": op.name,
+        "op": op_name(model, op),
         "type": op.type,
         "tensor": tensor,
         "module": location.module or None,

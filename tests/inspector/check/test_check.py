@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -5,11 +6,14 @@ import pytest
 
 from inspector.check.check import check
 from inspector.inputs.feed import InputOptions
-from runtime.model import Example
+from runtime.formats.format import EngineBug
+from runtime.formats.registry import FORMATS
+from runtime.graph.scopes import with_scopes
+from runtime.model import Example, Trait
 from runtime.precision import Precision
 from runtime.weight import Weight
 from tests.inspector.compare.networks import Net
-from tests.oracles.onnx import noise
+from tests.oracles.onnx import noise, save
 
 CAUSAL = np.triu(np.full((3, 3), -np.inf), 1)
 
@@ -83,7 +87,146 @@ class TestMasks:
         assert (data["first"], kinds(data)) == (None, {("mask", "k0")})
 
 
-def test_idle_tensors_are_warned_of_where_they_begin():
+class TestPositiveInf:
+    @pytest.mark.parametrize("after", ["Tanh", "Sigmoid", "Softmax", "Relu", "Identity"])
+    def test_in_a_bias_is_a_fault_where_it_is_added(self, after):
+        data = checked(lambda net: getattr(net, after)(net.Add("x", [0, np.inf, 0], name="y")), noise(3))
+        assert (data["first"]["tensor"], data["first"]["origin"], data["warnings"]) == ("y", ["k0"], [])
+
+    @pytest.mark.parametrize(
+        "build",
+        [
+            lambda net: net.ReduceMin(net.Add("x", np.diag([np.inf] * 3)), axes=[1]),
+            lambda net: net.Softmax(net.Sub("x", -CAUSAL)),
+            lambda net: net.Min("x", [1, 2, np.inf]),
+            lambda net: net.Clip("x", 0.0, np.inf),
+        ],
+    )
+    def test_may_mask_a_minimum_or_be_a_bound(self, build):
+        assert checked(build, noise(3, 3))["first"] is None
+
+
+class TestWeights:
+    @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+    def test_a_row_that_is_not_read(self, bad):
+        table = noise(9, 3)
+        table[7] = bad
+        first = checked(lambda net: net.Add("x", net.Gather(table, 2)), noise(3))["first"]
+        assert (first["kind"], first["tensor"], first["op"]) == ("weight", "k0", None)
+        assert "3 of 27 elements, first at [7, 0]" in first["reason"]
+
+    def test_minus_inf_in_a_bias_that_a_relu_hides(self):
+        assert checked(lambda net: net.Relu(net.Add("x", [1, -np.inf, 2, 3, 4])), noise(5))["first"]["kind"] == "weight"
+
+    @pytest.mark.parametrize(
+        "build",
+        [
+            lambda net: net.Softmax(net.Add("x", [1, -np.inf, 2, 3, 4])),
+            lambda net: net.Add("x", net.Gather(np.triu(np.full((5, 5), -np.inf), 1) + noise(5, 5), 4)),
+            lambda net: net.Where(np.ones(5, bool), "x", np.nan),
+        ],
+    )
+    def test_masks_and_fill_values_are_no_faults(self, build):
+        assert checked(build, noise(5))["first"] is None
+
+
+@pytest.mark.parametrize(
+    ("build", "x", "sentence"),
+    [
+        (
+            lambda net: net.Div(net.Exp("x"), net.Sqrt(net.ReduceSum(net.Mul("x", "x"), [1]))),
+            [[1, 2], [0, 0]],
+            "from the input 'x', which is 0 at [1, 0] and in 1 more of its 4 elements",
+        ),
+        (
+            lambda net: net.Div("x", net.Sqrt(net.Transpose([[1.0, 0], [1, 1]]))),
+            [[1, 2], [3, 4]],
+            "from the weight 'k0', which is 0 at [0, 1]",
+        ),
+        (lambda net: net.Log(net.Add("x", [1.0, -9])), [1, 2], "from the weight 'k0', which is -9 at [1]"),
+        (lambda net: net.Exp(net.MatMul("x", np.eye(2))), [1, 255], "from the input 'x', which is 255 at [1]"),
+        (
+            lambda net: net.Log(net.Sub("x", 2.0, name="gap")),
+            [3, 2],
+            "first appears in op #0 Sub 'gap', which depends on the input 'x' (2 to 3) and the weight 'k0' (2)",
+        ),
+    ],
+)
+def test_a_bad_operand_is_followed_to_its_origin(build, x, sentence):
+    assert sentence in check(job_for(build, x)).text()
+
+
+def with_ops(job, **changes):
+    return replace(job, model=replace(job.model, ops=tuple(replace(op, **changes) for op in job.model.ops)))
+
+
+def test_training_mode_is_a_fault_in_its_module():
+    job = with_ops(job_for(lambda net: net.Dropout("x"), noise(4)), traits=Trait.TRAINING, scope=("head", "drop"))
+    first = check(job).data["first"]
+    assert (first["kind"], first["module"]) == ("training", "head.drop")
+
+
+@pytest.mark.parametrize("harmless", [False, True])
+def test_an_engine_bug_is_a_fault_unless_it_only_clamps(monkeypatch, harmless):
+    def bugs(model, values):
+        return [EngineBug(0, f"It gives {values[model.outputs[0]].item():g}.", harmless)]
+
+    monkeypatch.setitem(FORMATS, "onnx", replace(FORMATS["onnx"], engine_bugs=bugs))
+    data = checked(lambda net: net.Neg("x"), [3])
+    listed = [[(each["kind"], each["reason"]) for each in data[key]] for key in ("faults", "warnings")]
+    assert listed == ([[], [("clamped", "It gives -3.")]] if harmless else [[("engine", "It gives -3.")], []])
+
+
+class TestSequences:
+    @pytest.fixture
+    def folder(self, tmp_path):
+        net = Net(2)
+        net.Sqrt("x")
+        save(net.proto(), tmp_path / "net.onnx")
+        (tmp_path / "in").mkdir()
+        (tmp_path / "in/a.npy").write_bytes(b"not an array")
+        np.save(tmp_path / "in/b.npy", np.float32([1, 2]))
+        return tmp_path
+
+    def test_an_unreadable_file_leaves_no_answer(self, opscope, folder):
+        status, out, _ = opscope("check", folder / "net.onnx", "-i", folder / "in")
+        assert (status, "1 of 2 inputs were checked" in out, "a.npy" in out) == (2, True, True)
+
+    @pytest.mark.parametrize("jobs", [1, 2])
+    def test_an_unreadable_file_does_not_hide_a_later_fault(self, opscope, folder, jobs):
+        np.save(folder / "in/c.npy", np.float32([1, -2]))
+        status, out, _ = opscope("check", folder / "net.onnx", "-i", folder / "in", "--json", "--jobs", jobs)
+        data = json.loads(out)
+        assert (status, data["first"]["input"], data["first"]["run"]) == (1, "c.npy", 2)
+        assert [each["input"] for each in data["unchecked"]] == ["a.npy"]
+
+    @staticmethod
+    def accumulating(steps, precision=None):
+        net = Net(1)
+        net.inputs["sum"] = noise(1)
+        net.Add("x", "sum", name="total")
+        options = InputOptions(dataset=[{"x": np.float32([each])} for each in steps], carry=("total=sum",))
+        return check(replace(net.job(), options=options, precision=precision and Precision(precision)))
+
+    def test_state_is_carried(self):
+        assert self.accumulating([1e38] * 5).data["failing"] == ["item 3", "item 4"]
+
+    def test_an_error_that_builds_up_in_half_precision(self):
+        report = self.accumulating([2048.5] + [0.9] * 60, "fp16")
+        assert (report.data["first"]["kind"], report.data["first"]["run"] > 40) == ("precision", True)
+        assert "builds up in the state" in report.text()
+
+    @pytest.mark.parametrize(("frames", "state", "restarts"), [(2, False, True), (1, False, False), (2, True, False)])
+    def test_a_recurrent_state_that_restarts(self, frames, state, restarts):
+        net = Net(1, 1, 3)
+        net.inputs |= {"h": noise(1, 1, 4)} if state else {}
+        first = ["", "", "h"] if state else []
+        net.GRU("x", net.weight(1, 12, 3), net.weight(1, 12, 4), *first, hidden_size=4, name="y")
+        job = replace(net.job(), options=InputOptions(runs=frames))
+        assert (("state", "y") in kinds(check(job).data)) == restarts
+
+
+def test_degenerate_tensors_are_warned_of_where_they_begin():
     def build(net):
         dead = net.Tanh(net.Relu(net.Sub("x", 9.0), name="dead"))
         net.Sum(dead, net.Max("x", 9.0, name="flat"), net.Sigmoid(net.Mul("x", 1e4), name="gate"))
@@ -120,7 +263,7 @@ class TestHalfPrecision:
         energy = net.ReduceSum(net.Mul(net.Abs("x"), 100.0), name="energy")
         net.Add(x, net.Div("x", net.Sqrt(energy, name="length")))
 
-    def test_an_overflow_is_found_and_two_ops_mend_it(self):
+    def test_an_overflow_is_found_and_two_ops_fix_it(self):
         job = job_for(self.normalise, np.full(100, 10), "fp16")
         data = check(job).data
         assert data["first"]["reason"] == "is Inf: it reaches 100000, and fp16 ends at 65504"
@@ -172,3 +315,27 @@ class TestHalfPrecision:
         )
         assert data["first"]["kind"] == "failure"
         assert len(data["precision"]["keep"]) == 2
+
+    def test_a_finite_but_wrong_output_is_a_fault(self):
+        first = checked(lambda net: net.Sub(net.Add("x", 4096.0), 4096.0, name="y"), [0.5, 0.25], "fp16")["first"]
+        assert (first["kind"], first["tensor"]) == ("precision", "y")
+
+    def test_an_output_of_another_shape_is_a_fault(self):
+        def build(net):
+            net.Cast(net.NonZero(net.Mul("x", 1e-4)), to=1)
+
+        first = checked(build, [1, 1e-4, 1], "fp16")["first"]
+        assert first["reason"] == "has the shape 1×2, where float32 gives 1×3"
+
+    def test_a_fault_in_every_layer_is_answered_with_a_glob_in_few_runs(self):
+        def build(net):
+            x = "x"
+            for layer in range(20):
+                name = f"/layers.{layer}/{{}}".format
+                loud = net.Mul(x, 1000.0, name=name("gain/Mul"))
+                power = net.ReduceMean(net.Mul(loud, loud, name=name("norm/Mul")), name=name("norm/ReduceMean"))
+                x = net.Div(loud, net.Sqrt(power, name=name("norm/Sqrt")), name=name("norm/Div"))
+
+        job = job_for(build, noise(8), "fp16")
+        precision = check(replace(job, model=with_scopes(job.model))).data["precision"]
+        assert (precision["keep"], precision["runs"] <= 4) == (["layers.*.norm"], True)
