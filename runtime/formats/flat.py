@@ -22,7 +22,7 @@ from runtime.value import Array
 BOOL, I8, U8, I16, U16 = packer.boolean, packer.int8, packer.uint8, packer.int16, packer.uint16
 I32, U32, I64, U64, F32, F64 = packer.int32, packer.uint32, packer.int64, packer.uint64, packer.float32, packer.float64
 
-Field: TypeAlias = Callable[["Table"], Any]
+Field: TypeAlias = Callable[["FlatTable"], Any]
 
 
 class _Buffer:
@@ -72,7 +72,7 @@ class _Buffer:
         return FileError(f"it is cut short or damaged: it points to byte {position:,} of {len(self.data):,}")
 
 
-class Table:
+class FlatTable:
     """One table. An absent field reads as None, or as empty where it is a list of tables or strings."""
 
     __slots__ = ("_buffer", "_offsets", "_position")
@@ -126,12 +126,12 @@ class Table:
         self._buffer.spend(vector.nbytes)
         return tuple(vector.tolist())
 
-    def table(self, slot: int) -> Table | None:
+    def table(self, slot: int) -> FlatTable | None:
         position = self._target(slot)
-        return None if position is None else Table(self._buffer, position)
+        return None if position is None else FlatTable(self._buffer, position)
 
-    def tables(self, slot: int) -> list[Table]:
-        return [Table(self._buffer, position) for position in self._targets(slot)]
+    def tables(self, slot: int) -> list[FlatTable]:
+        return [FlatTable(self._buffer, position) for position in self._targets(slot)]
 
     def strings(self, slot: int) -> list[str]:
         return [self._buffer.text(position) for position in self._targets(slot)]
@@ -151,10 +151,13 @@ class Table:
         return [start + 4 + 4 * i + offset for i, offset in enumerate(self.numbers(slot, "<u4") or ())]
 
 
-def root(data: memoryview) -> Table:
+Table = FlatTable
+
+
+def root(data: memoryview) -> FlatTable:
     """The root table of a FlatBuffer that begins at the first byte of `data`."""
     buffer = _Buffer(data)
-    return Table(buffer, buffer.follow(0))
+    return FlatTable(buffer, buffer.follow(0))
 
 
 class Schema:
@@ -163,7 +166,7 @@ class Schema:
     def __init__(self, **fields: Field) -> None:
         self.fields = fields
 
-    def read(self, table: Table | None) -> dict[str, Any]:
+    def read(self, table: FlatTable | None) -> dict[str, Any]:
         """Every field. An absent table reads as all its defaults."""
         table = table or root(_EMPTY)
         return {name: field(table) for name, field in self.fields.items()}
@@ -175,7 +178,7 @@ class Schema:
         self.read(recorder)
         return frozenset(recorder.asked)
 
-    def unknown_field(self, table: Table | None) -> str:
+    def unknown_field(self, table: FlatTable | None) -> str:
         """Why an op cannot run, if this table of its attributes holds a field after the last one that is known.
 
         Writers leave out a field that has its default value, so a field that is there is meant to have an effect.
@@ -186,7 +189,7 @@ class Schema:
         return f"it sets an attribute that opscope does not know (field {last}), probably from a newer converter"
 
 
-class _SlotRecorder(Table):
+class _SlotRecorder(FlatTable):
     """An empty table that notes which slots it is asked for."""
 
     def __init__(self) -> None:
@@ -237,7 +240,7 @@ def array(slot: int, dtype: DTypeLike) -> Field:
 
 
 def child(slot: int, schema: Schema | None = None) -> Field:
-    """A nested table, read by `schema`; or left as a `Table`, as a union's member must be."""
+    """A nested table, read by `schema`; or left as a `FlatTable`, as a union's member must be."""
     if schema is None:
         return lambda table: table.table(slot)
     return lambda table: schema.read(found) if (found := table.table(slot)) else None

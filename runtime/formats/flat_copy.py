@@ -18,7 +18,7 @@ import flatbuffers
 import numpy as np
 
 from runtime.errors import Unsupported
-from runtime.formats.flat import U8, Table
+from runtime.formats.flat import U8, FlatTable
 
 # A table by slot. Its values are NumPy scalars, arrays, strings, tables, and lists of strings or tables.
 Slots: TypeAlias = dict[int, Any]
@@ -27,7 +27,7 @@ _MAX_DEPTH = 16  # Real tables nest less than half as deep.
 _VECTOR_ALIGNMENT = 16  # Engines give stored weights straight to SIMD kernels.
 
 
-class Draft(dict[str, Any]):
+class TableDraft(dict[str, Any]):
     """A table that is to be written, by field name. A field that is None is left out."""
 
     def __init__(self, kind: str, /, **fields: Any) -> None:
@@ -41,9 +41,9 @@ class Catalogue:
         self.fields = {kind: _parsed(fields) for kind, fields in tables.items()}
         self._unions = unions
 
-    def unpack(self, table: Table, kind: str, depth: int = 0) -> Draft:
+    def unpack(self, table: FlatTable, kind: str, depth: int = 0) -> TableDraft:
         """An unknown field might point to something, and its copy would then point nowhere, so it is refused."""
-        fields, draft = self.fields.get(kind, []), Draft(kind)
+        fields, draft = self.fields.get(kind, []), TableDraft(kind)
         if depth > _MAX_DEPTH:
             raise Unsupported(f"its tables nest more than {_MAX_DEPTH} deep")
         for slot, bits in table.inline_bits().items():
@@ -53,7 +53,7 @@ class Catalogue:
             draft[name] = self._unpack_target(table, slot, target, depth + 1) if target else bits
         return draft
 
-    def _unpack_target(self, table: Table, slot: int, target: str, depth: int) -> Any:
+    def _unpack_target(self, table: FlatTable, slot: int, target: str, depth: int) -> Any:
         if target.isdecimal():
             return table.array(slot, f"<i{target}")
         if target in ("text", "texts"):
@@ -66,11 +66,11 @@ class Catalogue:
         child = table.table(slot)
         return child and self.unpack(child, target, depth)
 
-    def pack(self, root: Draft, identifier: bytes | None = None) -> bytes:
+    def pack(self, root: TableDraft, identifier: bytes | None = None) -> bytes:
         return flatbuffer(self._by_slot(root), identifier)
 
     def _by_slot(self, value: Any) -> Any:
-        if isinstance(value, Draft):
+        if isinstance(value, TableDraft):
             slots = {name: slot for slot, (name, _) in enumerate(self.fields.get(value.kind, []))}
             return {slots[name]: self._by_slot(each) for name, each in value.items() if each is not None}
         return [self._by_slot(each) for each in value] if isinstance(value, list) else value

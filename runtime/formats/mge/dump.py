@@ -60,14 +60,14 @@ def _span(data: memoryview, start: int, size: int) -> memoryview:
     return data[start : start + size]
 
 
-def _sized_root(data: memoryview, start: int) -> tuple[flat.Table, int]:
+def _sized_root(data: memoryview, start: int) -> tuple[flat.FlatTable, int]:
     """The root of a FlatBuffer that follows its own size, and where it ends."""
     size = number_at(data, start, flat.U32)
     return flat.root(_span(data, start + 4, size)), start + 4 + size
 
 
 def _operator(
-    table: flat.Table, kind: str, slots: Sequence[int], tensors: Sequence[StoredTensor], outputs: Sequence[str]
+    table: flat.FlatTable, kind: str, slots: Sequence[int], tensors: Sequence[StoredTensor], outputs: Sequence[str]
 ) -> Operator:
     """`slots` are those of the name, the param's tag, the inputs and the output dtype."""
     name, param, inputs, dtype = slots
@@ -79,7 +79,7 @@ def _operator(
     return Operator(kind, table.string(name) or "", attrs, reads, tuple(tensors), result_type, tuple(outputs), problem)
 
 
-def _tensor(table: flat.Table, data: memoryview, *, plain: bool) -> StoredTensor:
+def _tensor(table: flat.FlatTable, data: memoryview, *, plain: bool) -> StoredTensor:
     element = read_type(table.table(3))
     if element is None:
         raise FileError("it is damaged: a stored tensor has no element type")
@@ -114,7 +114,7 @@ def _read_v2(data: memoryview) -> Dump:
     )
 
 
-def _inline(tensor: flat.Table) -> memoryview:
+def _inline(tensor: flat.FlatTable) -> memoryview:
     data = tensor.array(6, "u1")
     return memoryview(b"") if data is None else data.data
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runtime.formats.flat import BOOL, F32, F64, I8, I32, U32, U64, Field, Schema, Table, enum, numbers, scalar
+from runtime.formats.flat import BOOL, F32, F64, I8, I32, U32, U64, Field, FlatTable, Schema, enum, numbers, scalar
 from runtime.formats.mge import enums
 from runtime.formats.mge.stored import TYPE_NAMES
 
@@ -18,7 +18,7 @@ def _sizes(slot: int, default: int = 0, count: int = 2) -> Field:
     return lambda table: tuple(table.scalar(slot + axis, U32, default) for axis in range(count))
 
 
-def _index_items(table: Table) -> tuple[dict[str, Any], ...]:
+def _index_items(table: FlatTable) -> tuple[dict[str, Any], ...]:
     """Each indexed axis, and which of its parts follow as inputs."""
     parts = ("begin", "end", "step", "idx")
     return tuple(
@@ -27,7 +27,7 @@ def _index_items(table: Table) -> tuple[dict[str, Any], ...]:
     )
 
 
-def _axis_changes(table: Table) -> tuple[tuple[str, int], ...]:
+def _axis_changes(table: FlatTable) -> tuple[tuple[str, int], ...]:
     methods = {0: "ADD_1", 1: "REMOVE"}
     changes = table.numbers(0, "u1, V3, <i4") or ()
     return tuple((methods.get(method, f"<{method}>"), axis) for method, _, axis in changes)
@@ -198,10 +198,10 @@ PARAMS = {
 }
 
 
-def read_param(tag: int, table: Table | None) -> dict[str, Any]:
+def read_param(tag: int, table: FlatTable | None) -> dict[str, Any]:
     return PARAMS[tag].read(table) if tag in PARAMS else {}
 
 
-def unknown_param(tag: int, table: Table | None) -> str:
+def unknown_param(tag: int, table: FlatTable | None) -> str:
     """Why the op cannot run, if a newer MegEngine gave it a field that opscope does not know."""
     return PARAMS[tag].unknown_field(table) if tag in PARAMS else ""

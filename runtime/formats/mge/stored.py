@@ -51,7 +51,7 @@ class ElementType:
         return {"dtype": self.name, "scale": self.quant.scale.item(), "zero_point": self.quant.zero_point.item()}
 
 
-def read_type(table: flat.Table | None) -> ElementType | None:
+def read_type(table: flat.FlatTable | None) -> ElementType | None:
     if table is None:
         return None
     code = table.scalar(0, flat.U8)

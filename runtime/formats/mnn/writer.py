@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from runtime.errors import Unsupported
-from runtime.formats.flat import I8, I32, Table, root
-from runtime.formats.flat_copy import Draft
+from runtime.formats.flat import I8, I32, FlatTable, root
+from runtime.formats.flat_copy import TableDraft
 from runtime.formats.format import Cut
 from runtime.formats.mnn.grids import int8_ops
 from runtime.formats.mnn.schema import names
@@ -36,7 +36,7 @@ class _MnnCut:
         self._net, self._storage = root(model.contents), Storage(model.path)
         self._numbers: dict[int, int] = {}  # Tensors get their new numbers as they are first mentioned.
 
-    def draft(self) -> Draft:
+    def draft(self) -> TableDraft:
         model, cut, net = self._model, self._cut, self._net
         old_ops = net.tables(_OPS)
         kept = (model.ops[index] for index in cut.ops)
@@ -47,11 +47,11 @@ class _MnnCut:
         if cut.anonymous:
             _rename_ops(ops)
         extra = net.table(_EXTRA_INFO)
-        return Draft(
+        return TableDraft(
             "Net",
             bizCode="cut",
             extraTensorDescribe=descriptions or None,
-            extraInfo=extra and Draft("ExtraInfo", version=extra.string(_VERSION)),
+            extraInfo=extra and TableDraft("ExtraInfo", version=extra.string(_VERSION)),
             oplists=ops,
             outputName=[tensors[number] for number in outputs],
             sourceType=np.int8(net.scalar(_SOURCE_TYPE, I8)),
@@ -65,22 +65,22 @@ class _MnnCut:
         numbers = self._numbers
         return np.array([-1 if index < 0 else numbers.setdefault(index, len(numbers)) for index in indices], np.int32)
 
-    def _input(self, index: int, value: Value) -> Draft:
+    def _input(self, index: int, value: Value) -> TableDraft:
         """The layout is written even where it is 0, since the field's default is NC4HW4."""
         label = self._model.labels[index]
         if value.dtype.name not in _INPUT_TYPES:
             raise Unsupported(f"tensor {label!r} is no array of a type that an MNN input can have")
         layout = np.int8(names.FORMATS.split().index(value.layout or Layout.NCHW))
-        declared = Draft(
+        declared = TableDraft(
             "Input",
             dims=np.array(value.shape, np.int32),
             dtype=_type_code(_INPUT_TYPES[value.dtype.name]),
             dformat=layout,
         )
         kinds = {"type": np.int32(_INPUT_OP), "main_type": np.uint8(_INPUT_PARAMETER)}
-        return Draft("Op", main=declared, name=label, outputIndexes=self._renumbered([index]), **kinds)
+        return TableDraft("Op", main=declared, name=label, outputIndexes=self._renumbered([index]), **kinds)
 
-    def _op(self, op: Op, table: Table) -> Draft:
+    def _op(self, op: Op, table: FlatTable) -> TableDraft:
         try:
             if op.subgraphs:
                 raise Unsupported("it calls a subgraph, which a cut cannot hold")
@@ -94,14 +94,14 @@ class _MnnCut:
         draft["externalPath"] = None
         return draft
 
-    def _link(self, op: Op, draft: Draft) -> None:
+    def _link(self, op: Op, draft: TableDraft) -> None:
         for field, slots in (("inputIndexes", op.inputs), ("outputIndexes", op.outputs)):
             indices = [-1 if index is None else index for index in slots]
             if list(draft.get(field, ())) != indices:
                 raise Unsupported("it shares a tensor's memory with another op of this static model")
             draft[field] = self._renumbered(indices) if field in draft else None
 
-    def _replace_weights(self, op: Op, draft: Draft) -> None:
+    def _replace_weights(self, op: Op, draft: TableDraft) -> None:
         tensors, constants = self._model.tensors, self._cut.constants
         if op.declares and (index := op.writes[0]) in constants:
             replace_constant(draft["main"], tensors[index], constants[index])
@@ -109,14 +109,14 @@ class _MnnCut:
             if index in constants:
                 replace_embedded(draft["main"], role, tensors[index], constants[index])
 
-    def _descriptions(self) -> list[Draft]:
+    def _descriptions(self) -> list[TableDraft]:
         """The scales of an int8 model, and the shapes and regions of a static one."""
         old = {table.scalar(_DESCRIBED_TENSOR, I32): table for table in self._net.tables(_DESCRIPTIONS)}
         drafts = {index: TABLES.unpack(old[index], "TensorDescribe") for index in self._numbers if index in old}
         grids = self._grids_in_use()
         for index in (*self._cut.inputs, *self._cut.outputs):
             if index in grids and grids[index] is not self._model.tensors[index].quant:
-                drafts.setdefault(index, Draft("TensorDescribe"))["quantInfo"] = _quant_info(grids[index])
+                drafts.setdefault(index, TableDraft("TensorDescribe"))["quantInfo"] = _quant_info(grids[index])
             elif index in drafts and index not in grids:
                 drafts[index]["quantInfo"] = None
         for index, draft in drafts.items():
@@ -146,22 +146,22 @@ def _type_code(name: str) -> np.int32:
     return np.int32(names.DATA_TYPES.split().index(name))
 
 
-def _quant_info(quant: Quantization) -> Draft:
+def _quant_info(quant: Quantization) -> TableDraft:
     numbers = {"scale": quant.scale[0], "zero": quant.zero_point[0], "min": quant.low, "max": quant.high}
-    return Draft(
+    return TableDraft(
         "TensorQuantInfo", type=_type_code("DT_INT8"), **{name: np.float32(each) for name, each in numbers.items()}
     )
 
 
-def _tables_in(value: Any) -> Iterator[Draft]:
+def _tables_in(value: Any) -> Iterator[TableDraft]:
     """A table and all those inside it. The caller may change each one before its parts are visited."""
-    if isinstance(value, Draft):
+    if isinstance(value, TableDraft):
         yield value
-    for part in value.values() if isinstance(value, Draft) else value if isinstance(value, list) else ():
+    for part in value.values() if isinstance(value, TableDraft) else value if isinstance(value, list) else ():
         yield from _tables_in(part)
 
 
-def _rename_ops(ops: list[Draft]) -> None:
+def _rename_ops(ops: list[TableDraft]) -> None:
     """Loops hold ops and tensors of their own, and an Attention can name the op whose cache it shares."""
     renamed = {op.get("name"): f"op_{number}" for number, op in enumerate(ops)}
     for table in _tables_in(ops):

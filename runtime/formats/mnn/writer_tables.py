@@ -41,9 +41,9 @@ _WITH_WEIGHTS = {
     "BatchNorm": "- slopeData:4 meanData:4 varData:4 biasData:4 Adata:4 Bdata:4 -",
     "Convolution2D": "common:Convolution2DCommon weight:4 bias:4 quanParameter:IDSTQuan "
     "symmetricQuan:QuantizedFloatParam sparseParameter:SparseCommon external:8",
-    "Convolution2DCommon": "-*14 pads:4 outPads:4 -",
+    "Convolution2DCommon": "-*10 outputCount -*3 pads:4 outPads:4 -",
     "Convolution3D": "common:Convolution3DCommon weight:4 bias:4 external:8",
-    "Convolution3DCommon": "dilates:4 strides:4 kernels:4 pads:4 -*6 outPads:4 -",
+    "Convolution3DCommon": "dilates:4 strides:4 kernels:4 pads:4 - - outputCount -*3 outPads:4 -",
     "EltwiseInt8": "- inputQuan0:QuantizedFloatParam inputQuan1:QuantizedFloatParam outputQuan:QuantizedFloatParam",
     "FusedLinearParam": "convs:[Convolution2D] - - ln:LayerNorm -",
     "GroupNorm": "- - gamma:4 beta:4 - - external:8",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runtime.errors import Unsupported
-from runtime.formats.flat_copy import Draft
+from runtime.formats.flat_copy import TableDraft
 from runtime.formats.mnn.schema.names import DATA_TYPES
 from runtime.formats.mnn.storage import _BLOB_FIELDS, FILE_PACK, Storage
 from runtime.layout import packed
@@ -18,7 +18,7 @@ _EXTERNAL_FIELDS = {
 }
 
 
-def inline_weights(table: Draft, storage: Storage) -> None:
+def inline_weights(table: TableDraft, storage: Storage) -> None:
     """Move what this table keeps in the weight file into the table itself."""
     external = table.pop("external", None)
     if external is None or len(external) < 2:
@@ -44,9 +44,11 @@ def inline_weights(table: Draft, storage: Storage) -> None:
     for (holder, field, dtype), part in zip(targets, parts, strict=False):
         if part.size:
             holder[field] = part.view(dtype)
+    if "common" in table and not _is_filled(table, "bias"):  # The engine fills in zeros only for external weights.
+        table["bias"] = np.zeros(int(table["common"].get("outputCount", 0)), np.float32)
 
 
-def replace_constant(blob: Draft, tensor: Tensor, contents: Array) -> None:
+def replace_constant(blob: TableDraft, tensor: Tensor, contents: Array) -> None:
     array = _encoded(tensor, contents)
     if tensor.layout is Layout.NC4HW4 and array.ndim > 1:
         array = packed(array, FILE_PACK)
@@ -54,11 +56,11 @@ def replace_constant(blob: Draft, tensor: Tensor, contents: Array) -> None:
     blob[field] = array.ravel().view(dtype) if field == "uint8s" else array.ravel().astype(dtype)
 
 
-def replace_embedded(parameters: Draft, role: str, tensor: Tensor, contents: Array) -> None:
+def replace_embedded(parameters: TableDraft, role: str, tensor: Tensor, contents: Array) -> None:
     """`role` is the weight's name in `Op.weights`. In a fused op, it begins with the name of its part."""
     part, _, field = role.rpartition("_")
     table = parameters["convs"][int(part[4:])] if part.startswith("conv") else parameters.get(part, parameters)
-    if isinstance(table.get(field), Draft):
+    if isinstance(table.get(field), TableDraft):
         replace_constant(table[field], tensor, contents)
         return
     array = _encoded(tensor, contents).ravel()
@@ -73,7 +75,7 @@ def replace_embedded(parameters: Draft, role: str, tensor: Tensor, contents: Arr
         table.update(Adata=None, Bdata=None)
 
 
-def _blob_field(blob: Draft) -> tuple[str, str]:
+def _blob_field(blob: TableDraft) -> tuple[str, str]:
     """The field that holds a blob's elements, and the type of that field's own elements."""
     field, dtype = _BLOB_FIELDS[DATA_TYPES.split()[int(blob.get("dataType", 1))]]
     return field, "u1" if field == "uint8s" else dtype
@@ -88,5 +90,5 @@ def _encoded(tensor: Tensor, contents: Array) -> Array:
     return np.ascontiguousarray(contents, old.encoding or old.dtype)
 
 
-def _is_filled(table: Draft | None, field: str) -> bool:
+def _is_filled(table: TableDraft | None, field: str) -> bool:
     return table is not None and table.get(field) is not None and len(table[field]) > 0

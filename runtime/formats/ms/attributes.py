@@ -7,7 +7,7 @@ from struct import Struct
 from typing import Any, TypeAlias
 
 from runtime.formats import flat
-from runtime.formats.flat import BOOL, F32, I8, I32, I64, Field, Schema, Table
+from runtime.formats.flat import BOOL, F32, I8, I32, I64, Field, FlatTable, Schema
 from runtime.formats.ms.schema import FORMATS
 
 Kind: TypeAlias = Callable[[int], Field]
@@ -23,12 +23,12 @@ class Enum:
         return flat.enum(slot, self.storage, self.words, self.default)
 
 
-def attributes_of(op_type: str, table: Table | None) -> dict[str, Any]:
+def attributes_of(op_type: str, table: FlatTable | None) -> dict[str, Any]:
     """Lists and strings that the file leaves out are left out here too."""
     return {name: value for name, value in _schema(op_type).read(table).items() if value is not None}
 
 
-def unknown_attribute(op_type: str, table: Table | None) -> str:
+def unknown_attribute(op_type: str, table: FlatTable | None) -> str:
     """Why the op cannot run, if a newer converter gave it an attribute that opscope does not know."""
     return _schema(op_type).unknown_field(table)
 
@@ -55,7 +55,7 @@ def _real(default: float) -> Kind:
 
 
 def _rows(slot: int) -> Field:
-    def read(table: Table) -> tuple[tuple[int, ...], ...] | None:
+    def read(table: FlatTable) -> tuple[tuple[int, ...], ...] | None:
         rows = table.table(slot)
         return None if rows is None else tuple(row.numbers(0, "<i8") or () for row in rows.tables(0))
 

@@ -7,7 +7,7 @@ from typing import Any
 from flatbuffers import flexbuffers
 
 from runtime.errors import FileError
-from runtime.formats.flat import BOOL, F32, I8, I32, I64, Field, Schema, Table, enum, numbers, scalar, string
+from runtime.formats.flat import BOOL, F32, I8, I32, I64, Field, FlatTable, Schema, enum, numbers, scalar, string
 from runtime.formats.tflite.codes import TYPES
 
 MAX_CUSTOM_BYTES = 4096  # longer options are a blob, such as a compiled graph, and no list of attributes
@@ -128,7 +128,7 @@ def unknown_option(operator: Mapping[str, Any]) -> str:
     return next(filter(None, (schema.unknown_field(table) for schema, table in _option_tables(operator))), "")
 
 
-def _option_tables(operator: Mapping[str, Any]) -> Iterator[tuple[Schema, Table | None]]:
+def _option_tables(operator: Mapping[str, Any]) -> Iterator[tuple[Schema, FlatTable | None]]:
     for union, schemas in (("options", OPTIONS), ("options_2", OPTIONS_2)):
         if tag := operator[f"{union}_type"]:
             yield schemas.get(tag, _NO_FIELDS), operator[union]

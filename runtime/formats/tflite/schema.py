@@ -8,8 +8,8 @@ from runtime.formats.flat import (
     U32,
     U64,
     Field,
+    FlatTable,
     Schema,
-    Table,
     array,
     child,
     children,
@@ -25,7 +25,7 @@ from runtime.value import Array
 def _index_vector(slot: int) -> Field:
     """A union of vectors of three integer types, whose tag is in `slot`."""
 
-    def read(table: Table) -> Array | None:
+    def read(table: FlatTable) -> Array | None:
         dtype, holder = {1: "<i4", 2: "<u2", 3: "u1"}.get(table.scalar(slot, U8)), table.table(slot + 1)
         return holder.array(0, dtype) if holder and dtype else None
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from runtime.errors import Unsupported
 from runtime.formats.flat import root
-from runtime.formats.flat_copy import Catalogue, Draft
+from runtime.formats.flat_copy import Catalogue, TableDraft
 from runtime.formats.format import Cut
 from runtime.formats.tflite import schema
 from runtime.formats.tflite.buffers import Buffers, Record
@@ -80,22 +80,22 @@ class _TFLiteCut:
         self._old_tensors, self._old_operators = subgraph.tables(_TENSORS), subgraph.tables(_OPERATORS)
         self._old_codes = table.tables(_CODES)
         self._numbers: dict[int, int] = {}
-        self._tensors: list[Draft] = []
-        self._buffers = [Draft("Buffer")]
+        self._tensors: list[TableDraft] = []
+        self._buffers = [TableDraft("Buffer")]
         self._buffer_numbers: dict[tuple[int, int], int] = {}
         self._code_numbers: dict[int, int] = {}
 
-    def draft(self) -> Draft:
+    def draft(self) -> TableDraft:
         inputs = self._renumbered(index - self._first_tensor for index in self._cut.inputs)
         operators = [self._operator(self._model.ops[index]) for index in self._cut.ops]
         outputs = self._renumbered(index - self._first_tensor for index in self._cut.outputs)
-        subgraph = Draft(
+        subgraph = TableDraft(
             "Subgraph", tensors=self._tensors, inputs=inputs, outputs=outputs, operators=operators, name="main"
         )
         codes = [_TABLES.unpack(self._old_codes[old], "Code") for old in self._code_numbers]
-        return Draft("Model", version=np.uint32(3), codes=codes, subgraphs=[subgraph], buffers=self._buffers)
+        return TableDraft("Model", version=np.uint32(3), codes=codes, subgraphs=[subgraph], buffers=self._buffers)
 
-    def _operator(self, op: Op) -> Draft:
+    def _operator(self, op: Op) -> TableDraft:
         record = self._subgraph["operators"][op.index - self._first_op]
         try:
             draft = _TABLES.unpack(self._old_operators[op.index - self._first_op], "Operator")
@@ -123,7 +123,7 @@ class _TFLiteCut:
             self._edit(self._tensors[-1], self._subgraph["tensors"][local], local + self._first_tensor)
         return self._numbers.get(local, -1)
 
-    def _edit(self, draft: Draft, record: Record, index: int) -> None:
+    def _edit(self, draft: TableDraft, record: Record, index: int) -> None:
         cut = self._cut
         name = f"tensor_{len(self._tensors) - 1}" if cut.anonymous else self._model.labels[index]
         draft.update(name=name, buffer=None, external_buffer=None)
@@ -155,7 +155,7 @@ class _TFLiteCut:
             )
 
     def _add_buffer(self, data: memoryview | bytes) -> Any:
-        self._buffers.append(Draft("Buffer", data=np.frombuffer(data, np.uint8)))
+        self._buffers.append(TableDraft("Buffer", data=np.frombuffer(data, np.uint8)))
         return np.uint32(len(self._buffers) - 1)
 
     def _encoded(self, record: Record, index: int) -> bytes:

@@ -1,4 +1,4 @@
-"""Tensor lists, which carry a loop's outputs from turn to turn."""
+"""Tensor lists, which carry a loop's outputs from one iteration to the next."""
 
 from collections.abc import Sequence
 

@@ -1,10 +1,13 @@
 """Cuts of MNN models, run in the engine."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 from runtime.errors import Unsupported
 from runtime.execute import run
+from runtime.formats.flat import root
 from runtime.formats.format import Cut
 from runtime.formats.mnn.schema.parameters import PARAMETERS
 from runtime.formats.mnn.writer import write_cut
@@ -105,6 +108,22 @@ def test_a_new_packed_constant_and_new_lists(tmp_path):
         result, (normal(2, 6, 2, 2) + constant) * scale[:, None, None] + bias[:, None, None], 1e-5
     )
     assert_engine_agrees([(job, result)])
+
+
+def test_a_convolution_whose_weight_file_holds_no_bias(runs, tmp_path):
+    """MNN's exporter of language models writes these, and the engine crashes on a missing bias inside the model."""
+    model, values = runs["external_4bit"]
+    op = next(
+        op
+        for op in model.ops
+        if op.type == "Convolution" and "4-bit" in model.tensors[op.weights["weight"]].data.encoding
+    )
+    contents = bytearray(model.contents)
+    root(memoryview(contents)).tables(3)[op.index].table(2).array(6, "<i8")[3] = 0
+    (path := tmp_path / "unbiased.mnn").write_bytes(contents)
+    shutil.copy(f"{model.path}.weight", f"{path}.weight")
+    assert "bias" not in load(path).ops[op.index].weights
+    assert_engine_agrees([written(tmp_path / "cut.mnn", load(path), cut_above(model, values, op.writes, 1))])
 
 
 def test_what_cannot_be_written_is_refused_with_the_reason(runs, tmp_path):

@@ -35,13 +35,13 @@ def opened(net):
     return validated(read(Path("built.tflite"), memoryview(net.to_bytes())))
 
 
-def ours(net):
+def in_opscope(net):
     return run(opened(net), {slot: Value.of(array) for slot, array in net.feed.items()})
 
 
 def agree(net, *, steps=0, tolerance=1e-5, kernels="BUILTIN_REF", inferred=True):
     """Every tensor matches LiteRT's: integers within `steps`. So do the shapes that are inferred without running."""
-    want, got = litert(net, kernels), ours(net)
+    want, got = litert(net, kernels), in_opscope(net)
     inference = infer(opened(net), {slot: Value(array.shape, array.dtype) for slot, array in net.feed.items()})
     assert not inference.errors
     assert len(want) > len(net.feed)

@@ -6,7 +6,7 @@ from flatbuffers import flexbuffers
 
 from runtime.errors import RunError
 from tests.oracles.tflite import Builder, grid, litert, options
-from tests.runtime.formats.tflite.compare import agree, integers, normal, ours, single
+from tests.runtime.formats.tflite.compare import agree, in_opscope, integers, normal, single
 
 
 @pytest.mark.parametrize("source", [np.float32, np.float64])
@@ -14,7 +14,7 @@ from tests.runtime.formats.tflite.compare import agree, integers, normal, ours, 
 def test_a_cast_from_float_saturates(source, target):
     x = np.array([-1.5, 300.7, -200, 7e4, 255.9, 2**31, -3e9, 2**32, 2**63, -1e30, np.inf, -np.inf, np.nan], source)
     net = single("CAST", x, out=target)
-    np.testing.assert_array_equal(ours(net)[1].array, litert(net)[1], strict=True)
+    np.testing.assert_array_equal(in_opscope(net)[1].array, litert(net)[1], strict=True)
 
 
 @pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"])
@@ -82,4 +82,4 @@ def test_hadamard_rotation(shape, size):
 @pytest.mark.parametrize("size", [0, 6, 8])
 def test_a_hadamard_size_that_does_not_fit_is_refused(size):
     with pytest.raises(RunError, match=f"size {size} does not fit"):
-        ours(hadamard(normal(2, 12), size))
+        in_opscope(hadamard(normal(2, 12), size))

@@ -9,7 +9,7 @@ from runtime.formats.tflite import FORMAT
 from runtime.formats.tflite.operand_types import type_conflict
 from tests.oracles.tflite import RELU, RELU6, Builder, grid, interpreter, litert, options, quantized, type_code
 from tests.runtime.formats.tflite.cases import PLAIN, QUANTIZABLE
-from tests.runtime.formats.tflite.compare import OPTIMISED, integers, normal, opened, ours, single
+from tests.runtime.formats.tflite.compare import OPTIMISED, in_opscope, integers, normal, opened, single
 from tests.runtime.formats.tflite.test_arithmetic import hadamard
 
 I8, I16, I32 = np.int8, np.int16, np.int32
@@ -17,12 +17,12 @@ KERNELS = ("BUILTIN_REF", OPTIMISED, "BUILTIN")
 
 
 def warnings(net):
-    return list(FORMAT.engine_bugs(opened(net), ours(net)))
+    return list(FORMAT.engine_bugs(opened(net), in_opscope(net)))
 
 
 def departs(net, kernels):
     result = net.graph.operators[-1].outputs[0]
-    got, want = (each.astype(np.float64) for each in (ours(net)[result].array, litert(net, kernels)[result]))
+    got, want = (each.astype(np.float64) for each in (in_opscope(net)[result].array, litert(net, kernels)[result]))
     return not np.allclose(got, want, 1e-4, 1 if net.graph.tensors[result].quantization else 1e-4)
 
 

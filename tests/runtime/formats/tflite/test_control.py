@@ -8,7 +8,7 @@ from runtime.graph.shapes import infer
 from runtime.graph.view import ops_needed
 from runtime.value import Layout, Value
 from tests.oracles.tflite import Builder, interpreter, options, table, type_code
-from tests.runtime.formats.tflite.compare import OPTIMISED, agree, normal, opened, ours
+from tests.runtime.formats.tflite.compare import OPTIMISED, agree, in_opscope, normal, opened
 
 X = normal(2, 3)
 
@@ -114,7 +114,7 @@ def test_subgraphs_without_ops_pass_their_inputs_on():
     how = options("If", thenSubgraphIndex=1, elseSubgraphIndex=2)
     for condition in (True, False):
         chosen = net.op("IF", net.input(np.array([condition])), net.input(X), net.input(-X), options=how)
-        np.testing.assert_array_equal(ours(net)[chosen].array, X if condition else -X)
+        np.testing.assert_array_equal(in_opscope(net)[chosen].array, X if condition else -X)
 
 
 def test_computing_only_a_read_still_runs_the_assignments():
@@ -135,14 +135,14 @@ def test_a_handle_is_followed_into_a_loop_and_out_again():
 
     net = with_variables()
     result = read(net, counting_loop(net, 3, handle(net), declare, double))
-    np.testing.assert_array_equal(ours(net)[result].array, 8 * (X + 1))
+    np.testing.assert_array_equal(in_opscope(net)[result].array, 8 * (X + 1))
 
 
 def test_reading_a_variable_that_was_never_assigned_is_an_error():
     net = Builder()
     read(net, handle(net))
     with pytest.raises(RunError, match=r"nothing gives a value to tensor 'total\.variable'"):
-        ours(net)
+        in_opscope(net)
 
 
 def test_each_signature_is_an_entry_with_names_of_its_own():
@@ -191,4 +191,4 @@ def test_an_image_that_is_transposed_at_once_is_channels_first():
     x = net.input(normal(1, 3, 4, 5))
     inner = net.op("TRANSPOSE", x, [0, 2, 3, 1])
     back = net.op("TRANSPOSE", inner, [0, 3, 1, 2])
-    assert [ours(net)[slot].layout for slot in (x, inner, back)] == [Layout.NCHW, Layout.NHWC, Layout.NCHW]
+    assert [in_opscope(net)[slot].layout for slot in (x, inner, back)] == [Layout.NCHW, Layout.NHWC, Layout.NCHW]

@@ -7,7 +7,7 @@ import pytest
 from flatbuffers import flexbuffers
 
 from tests.oracles.tflite import Builder, grid, litert
-from tests.runtime.formats.tflite.compare import OPTIMISED, agree, integers, normal, opened, ours, single
+from tests.runtime.formats.tflite.compare import OPTIMISED, agree, in_opscope, integers, normal, opened, single
 
 
 def ssd(*, uint8=False, classes=3, **changes):
@@ -42,7 +42,7 @@ def ssd(*, uint8=False, classes=3, **changes):
 )
 def test_ssd_post_process(how):
     net = ssd(**how)
-    want, got = litert(net, OPTIMISED), ours(net)
+    want, got = litert(net, OPTIMISED), in_opscope(net)
     *lists, count = net.graph.outputs
     np.testing.assert_array_equal(got[count].array, want[count])
     filled = int(want[count].item()) * how.get("max_classes_per_detection", 1)
@@ -76,4 +76,4 @@ def test_mediapipe_transposed_convolution(padding, kernel, size):
     out = net.op("Convolution2DTransposeBias", *operands, out=net.tensor(shape=(1, *size, 2)), customOptions=stored)
     at_stored_size = agree(net, kernels="BUILTIN")[out].array
     net.graph.tensors[out].shape = []
-    np.testing.assert_array_equal(ours(net)[out].array, at_stored_size)
+    np.testing.assert_array_equal(in_opscope(net)[out].array, at_stored_size)

@@ -7,7 +7,7 @@ from runtime.errors import RunError
 from runtime.formats.tflite.ops import OPS
 from tests.oracles.tflite import TANH, Builder, grid, mobilenet_v2, options, quantized
 from tests.runtime.formats.tflite.cases import PLAIN, QUANTIZABLE
-from tests.runtime.formats.tflite.compare import OPTIMISED, agree, normal, ours, single
+from tests.runtime.formats.tflite.compare import OPTIMISED, agree, in_opscope, normal, single
 
 # Every other op is exact.
 WITHIN_A_STEP = {
@@ -58,7 +58,7 @@ def test_a_quotient_near_zero_is_zero():
     net = Builder()
     operands = net.input(np.array([1], np.uint8), grid(0.02)), net.input(np.array([164], np.uint8), grid(0.03))
     out = net.op("DIV", *operands, out=net.tensor(np.uint8, quant=grid(0.05, 100)), options=options("Div"))
-    assert ours(net)[out].array.tolist() == [100]
+    assert in_opscope(net)[out].array.tolist() == [100]
 
 
 def test_uint8_parts_are_joined_on_the_scale_of_the_whole():
@@ -91,7 +91,7 @@ def test_a_whole_mobilenet_is_exact(dtype):
 )
 def test_what_cannot_run_says_why(net, message):
     with pytest.raises(RunError, match=message):
-        ours(net)
+        in_opscope(net)
 
 
 def test_every_op_is_compared_with_litert():

@@ -3,7 +3,7 @@ import pytest
 
 from runtime.errors import RunError
 from tests.oracles.tflite import RELU, TANH, Builder, dynamic_range, grid, options, type_code
-from tests.runtime.formats.tflite.compare import OPTIMISED, agree, integers, normal, ours
+from tests.runtime.formats.tflite.compare import OPTIMISED, agree, in_opscope, integers, normal
 
 BATCH, STEPS, FEATURES, CELLS = 2, 9, 5, 6
 FORMS = ["", "coupled", "peephole", "projection", "norm", "coupled peephole projection norm"]
@@ -88,7 +88,7 @@ def test_integer_lstm(form, cell_bits, hidden_zero):
     agree(net, steps=int("norm" in form))
     net.graph.operators[0].intermediates = None
     with pytest.raises(RunError, match="only int8 with an int16 cell"):
-        ours(net)
+        in_opscope(net)
 
 
 # Merged and batch-major, LiteRT's LSTM reaches past the end of its state.

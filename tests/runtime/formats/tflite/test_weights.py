@@ -10,7 +10,7 @@ import pytest
 from runtime.errors import FileError, RunError
 from runtime.load import load
 from tests.oracles.tflite import RELU6, Builder, dynamic_range, grid, litert, options, table
-from tests.runtime.formats.tflite.compare import OPTIMISED, agree, integers, normal, opened, ours, single
+from tests.runtime.formats.tflite.compare import OPTIMISED, agree, in_opscope, integers, normal, opened, single
 
 IMAGE = normal(2, 6, 5, 4) + 0.5
 STRIDES = {"strideH": 1, "strideW": 2, "fusedActivationFunction": RELU6}
@@ -103,7 +103,7 @@ def test_shuffled_weights():
     net.graph.outputs = [out]
     how = options("FullyConnected", weightsFormat=1)
     net.op("FULLY_CONNECTED", x, weights, bias, out=[out, net.tensor(np.uint8, (4, 32))], options=how)
-    np.testing.assert_array_equal(ours(net)[out].array, litert(net)[out])
+    np.testing.assert_array_equal(in_opscope(net)[out].array, litert(net)[out])
 
 
 def in_blocks(block_size=32, **more):
@@ -122,7 +122,7 @@ def test_a_scale_for_each_block():
     with pytest.raises(FileError, match="256 values in blocks of 16 do not match its 8 scales"):
         opened(in_blocks(16))
     with pytest.raises(RunError, match="blockwise quantisation that opscope does not support"):
-        ours(in_blocks(blockShape=[2, 16]))
+        in_opscope(in_blocks(blockShape=[2, 16]))
 
 
 def sparse(net, array, order, formats, block=()):
@@ -175,7 +175,7 @@ def test_strings():
     stored = np.frombuffer(struct.pack("<4i", 2, 16, 19, 16 + len(text)) + text, np.uint8)
     labels = net.constant(stored, dtype="STRING", shape=(2,))
     result = net.op("GATHER", labels, [1, 0], out="STRING", options=options("Gather"))
-    assert ours(net)[result].array.tolist() == ["chó", "cat"]
+    assert in_opscope(net)[result].array.tolist() == ["chó", "cat"]
 
 
 def test_a_buffer_after_the_flatbuffer(tmp_path):
