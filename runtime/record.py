@@ -1,59 +1,79 @@
-"""One side of a comparison: its tensors in the order they were made and, for a model, how they came about."""
+"""A finished run as data: its tensors in the order in which they were made, and how each came about."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from runtime.errors import RunError
 from runtime.execute import Step, Stepper
-from runtime.metrics import is_numeric, numbers
-from runtime.model import Model, Op, Trait
+from runtime.metrics import is_discrete, is_numeric
+from runtime.model import Op, Trait
 from runtime.primitives.core import Application, Kind, recording
-from runtime.value import Array, Value
+from runtime.spill import Spill
+from runtime.value import Value, is_float
 
 K = TypeVar("K")
-Tick = Callable[[], None]
-Work = frozenset[str]  # the primitives that an op computed with, which are the same in every format
+Tick = Callable[[], None]  # It is called after each step, and may raise to interrupt the run.
 
-MOVE: Work = frozenset({"move"})
+DEFAULT_MEMORY = 1 << 30
+
+
+class Work(NamedTuple):
+    """What an op computed with, apart from moving and converting data. It is the same in every format."""
+
+    kinds: frozenset[Kind] = frozenset()
+    primitives: frozenset[str] = frozenset()
+
+
+NO_WORK = Work()
 
 
 @dataclass(eq=False)
 class RunRecord:
-    labels: Sequence[str]
-    model: Model | None = None  # None for tensors that were read from files
-    values: dict[int, Value] = field(default_factory=dict)
-    parents: dict[int, tuple[int, ...]] = field(default_factory=dict)  # of the tensors that vary with the input
-    work: dict[int, Work] = field(default_factory=dict)
-    ops: dict[int, Op] = field(default_factory=dict)
-    repeated: set[int] = field(default_factory=set)  # written more than once, in a loop
-    failure: RunError | None = None  # what ended the run early
-    stepper: Stepper | None = None
-    _numbers: dict[int, Array] = field(default_factory=dict)
+    """A run by opscope has every field. A run by something else has its values, and whatever else is known."""
 
-    def numbers(self, tensor: int) -> Array:
-        if tensor not in self._numbers:
-            self._numbers[tensor] = numbers(self.values[tensor])
-        return self._numbers[tensor]
+    labels: Sequence[str]
+    values: Mapping[int, Value]
+    parents: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # of each tensor that depends on the input
+    ops: Mapping[int, Op] = field(default_factory=dict)  # the op that made each tensor
+    work: Mapping[int, Work] = field(default_factory=dict)
+    outputs: tuple[int, ...] = ()  # empty if it is not known which tensors are outputs
+    constants: Callable[[int], Value | None] = lambda tensor: None
+    aliases: Callable[[int], Sequence[str]] | None = None  # the names that another file may know a tensor by
+    stepper: Stepper | None = None  # for a run that can be replayed
+    passed_from: Mapping[int, int] = field(default_factory=dict)  # into or out of a subgraph, unchanged
+    repeated: frozenset[int] = frozenset()  # written more than once, in a loop
+    variables: Mapping[int, Value] = field(default_factory=dict)  # as the run left them
+    failure: RunError | None = None  # what ended the run early
 
     def varies(self, tensor: int) -> bool:
         """Whether it depends on the input's contents. Constants and shapes rightly differ between formats."""
         return tensor in self.parents
 
-    def names(self, tensor: int) -> tuple[str, ...]:
-        if self.model is None:
-            return (self.labels[tensor],)
-        declared = self.model.tensors[tensor]
-        return tuple(filter(None, (declared.name, *declared.aliases)))
+    def names(self, tensor: int) -> Sequence[str]:
+        return self.aliases(tensor) if self.aliases else (self.labels[tensor],)
+
+    def value_of(self, tensor: int) -> Value | None:
+        return self.values.get(tensor) or self.constants(tensor)
+
+    def only_moves(self, tensor: int) -> bool:
+        """Whether its op did nothing but move or convert data."""
+        return self.work.get(tensor) == NO_WORK
+
+    @cached_property
+    def has_edges(self) -> bool:
+        return any(self.parents.values())
 
     @cached_property
     def named(self) -> Mapping[str, list[int]]:
-        return _grouped((name, tensor) for tensor in self.values for name in self.names(tensor))
+        return grouped((name, tensor) for tensor in self.values for name in self.names(tensor))
 
     @cached_property
     def children(self) -> Mapping[int, list[int]]:
-        return _grouped((parent, tensor) for tensor, parents in self.parents.items() for parent in parents)
+        return grouped((parent, tensor) for tensor, parents in self.parents.items() for parent in parents)
 
     @cached_property
     def position(self) -> Mapping[int, int]:
@@ -61,31 +81,59 @@ class RunRecord:
 
     @cached_property
     def origin(self) -> Mapping[int, int]:
-        """The tensor that first held the same elements, before any reshape, transpose or conversion."""
+        """The tensor that first held the same numbers, before any reshape, transpose or exact conversion."""
         origin: dict[int, int] = {}
         for tensor, value in self.values.items():
-            parents = self.parents.get(tensor, ())
-            copied = len(parents) == 1 and parents[0] in origin and self.work[tensor] == MOVE
-            origin[tensor] = origin[parents[0]] if copied and self.values[parents[0]].size == value.size else tensor
+            source = self.converted_from(tensor)
+            copied = source is not None and source in origin and _is_exact(self.values[source], value)
+            origin[tensor] = origin[source] if source is not None and copied else tensor
         return origin
 
     @cached_property
     def copies(self) -> Mapping[int, list[int]]:
-        """For each origin, itself and its rearrangements."""
-        return _grouped((origin, tensor) for tensor, origin in self.origin.items())
+        """For each origin, itself and the tensors that hold its numbers again."""
+        return grouped((origin, tensor) for tensor, origin in self.origin.items())
 
-    def ancestors(self, tensors: Iterable[int], through: Callable[[int], bool]) -> set[int]:
+    def converted_from(self, tensor: int) -> int | None:
+        """The tensor whose elements this one holds in another order or type, if there is one."""
+        parents = self.parents.get(tensor, ())
+        if len(parents) != 1 or not self.only_moves(tensor) or parents[0] not in self.values:
+            return None
+        return parents[0] if self.values[parents[0]].size == self.values[tensor].size else None
+
+    def ancestors(self, tensors: Iterable[int], through: Callable[[int], bool] = lambda tensor: True) -> set[int]:
         """The tensors, and all that lead to them by way of those that pass `through`. The walk's ends are included."""
-        found = set(tensors)
-        waiting = list(found)
-        while waiting:
-            fresh = [parent for parent in self.parents.get(waiting.pop(), ()) if parent not in found]
-            found.update(fresh)
-            waiting += filter(through, fresh)
-        return found
+        return _reachable(self.parents, tensors, through)
+
+    def descendants(self, tensors: Iterable[int], through: Callable[[int], bool] = lambda tensor: True) -> set[int]:
+        return _reachable(self.children, tensors, through)
 
 
-def _grouped(items: Iterable[tuple[K, int]]) -> dict[K, list[int]]:
+def _reachable(edges: Mapping[int, Sequence[int]], start: Iterable[int], through: Callable[[int], bool]) -> set[int]:
+    """A comparison makes thousands of these short walks. Building a networkx graph would cost more than the run."""
+    found = set(start)
+    waiting = list(found)
+    while waiting:
+        fresh = [tensor for tensor in edges.get(waiting.pop(), ()) if tensor not in found]
+        found.update(fresh)
+        waiting += filter(through, fresh)
+    return found
+
+
+def _is_exact(source: Value, result: Value) -> bool:
+    """Whether a conversion kept every number as it was. Quantising and narrowing do not."""
+    if result.quant:
+        return result.quant is source.quant or (
+            source.quant is not None
+            and (source.quant.scale.tolist(), source.quant.zero_point.tolist(), source.dtype)
+            == (result.quant.scale.tolist(), result.quant.zero_point.tolist(), result.dtype)
+        )
+    if is_float(result.dtype):
+        return not is_float(source.dtype) or result.dtype.itemsize >= min(source.dtype.itemsize, 4)
+    return is_discrete(source) and (result.dtype.kind != "b" or source.dtype.kind == "b")
+
+
+def grouped(items: Iterable[tuple[K, int]]) -> dict[K, list[int]]:
     groups: dict[K, list[int]] = {}
     for key, item in items:
         groups.setdefault(key, []).append(item)
@@ -102,43 +150,69 @@ def taped(stepper: Stepper) -> Iterator[tuple[Step, list[Application]]]:
         yield step, tape
 
 
-def record_run(stepper: Stepper, tick: Tick) -> RunRecord:
-    """Run as far as it goes. A tensor inside a loop holds its last iteration."""
-    model = stepper.model
-    side = RunRecord(model.labels, model, stepper=stepper)
-    side.values = {index: value for index, value in stepper.inputs.items() if is_numeric(value)}
-    side.parents = dict.fromkeys(stepper.inputs, ())
-    holders = {id(value.data): index for index, value in side.values.items()}
+def record_run(stepper: Stepper, tick: Tick = lambda: None, memory: int = DEFAULT_MEMORY) -> RunRecord:
+    """Run as far as the model goes. A tensor inside a loop holds its last iteration."""
+    recorder, model, failure = _Recorder(stepper, memory), stepper.model, None
     try:
         for step, tape in taped(stepper):
-            _note(side, step, tape, holders)
+            recorder.add(step, tape)
             tick()
     except RunError as error:
-        side.failure = error
-    return side
+        failure = error
+    for index in model.outputs:  # An output may be a constant.
+        if index not in recorder.values and (value := stepper.given(index)) and is_numeric(value):
+            recorder.values[index] = value
+    return RunRecord(
+        model.labels,
+        recorder.values,
+        recorder.parents,
+        recorder.ops,
+        recorder.work,
+        model.outputs,
+        stepper.given,
+        lambda index: tuple(filter(None, (model.tensors[index].name, *model.tensors[index].aliases))),
+        stepper,
+        recorder.passed_from,
+        frozenset(recorder.repeated),
+        recorder.variables,
+        failure,
+    )
 
 
-def _note(side: RunRecord, step: Step, tape: list[Application], holders: dict[int, int]) -> None:
-    op, model = step.op, side.model
-    assert model is not None
-    reads = (*op.reads, *(tensor for graph in op.subgraphs for tensor in model.graphs[graph].outputs))
-    parents = () if Trait.READS_SHAPE in op.traits else tuple(dict.fromkeys(filter(side.varies, reads)))
-    work = frozenset(each.name for each in tape if each.kind not in (Kind.MOVE, Kind.CONVERT)) or MOVE
-    for tensor, value in step.written.items():
-        sources = parents
-        if op.subgraphs or tensor not in op.outputs:  # handed into or out of a subgraph, maybe just as it was
-            holder = holders.get(id(value.data))
-            if holder in side.values and holder != tensor and side.values[holder].data is value.data:
-                sources = (holder,) if side.varies(holder) else ()
-        if side.values.pop(tensor, None) is not None:
-            side.repeated.add(tensor)
-        if is_numeric(value) and (value.size or not _is_scratch(model, tensor)):
-            side.values[tensor] = value
-            holders[id(value.data)] = tensor
-        if sources or Trait.RANDOM in op.traits:  # a random sample is as good as an input
-            side.parents[tensor] = sources
-        side.work[tensor], side.ops[tensor] = work, op
+class _Recorder:
+    def __init__(self, stepper: Stepper, memory: int) -> None:
+        self.model, self.variables, self.spill = stepper.model, stepper.variables, Spill(memory)
+        self.values = {index: value for index, value in stepper.inputs.items() if is_numeric(value)}
+        self.parents: dict[int, tuple[int, ...]] = dict.fromkeys(stepper.inputs, ())
+        self.ops: dict[int, Op] = {}
+        self.work: dict[int, Work] = {}
+        self.passed_from: dict[int, int] = {}
+        self.repeated: set[int] = set()
+        self._holders = {id(value.data): index for index, value in self.values.items()}
 
+    def add(self, step: Step, tape: list[Application]) -> None:
+        op, self.variables = step.op, step.state.variables
+        reads = (*op.reads, *(tensor for graph in op.subgraphs for tensor in self.model.graphs[graph].outputs))
+        parents = () if Trait.READS_SHAPE in op.traits else tuple(dict.fromkeys(i for i in reads if i in self.parents))
+        computed = [each for each in tape if each.kind not in (Kind.MOVE, Kind.CONVERT)]
+        work = Work(frozenset(each.kind for each in computed), frozenset(each.name for each in computed))
+        for tensor, value in step.written.items():
+            sources = parents
+            if (op.subgraphs or tensor not in op.outputs) and (holder := self._holder(tensor, value)) is not None:
+                sources, self.passed_from[tensor] = (holder,) if holder in self.parents else (), holder
+            elif op.subgraphs:
+                work = Work(frozenset({Kind.OTHER}))
+            if self.values.pop(tensor, None) is not None:
+                self.repeated.add(tensor)
+            if is_numeric(value) and (value.size or tensor in self.model.readers or tensor in self.model.outputs):
+                # Only the entry graph's tensors are spilled, since a loop would write its own over and over.
+                self.values[tensor] = self.spill.hold(value) if len(step.state.frames) == 1 else value
+                self._holders[id(value.data)] = tensor
+            if sources or Trait.RANDOM in op.traits:  # A random sample is as good as an input.
+                self.parents[tensor] = sources
+            self.work[tensor], self.ops[tensor] = NO_WORK if tensor in self.passed_from else work, op
 
-def _is_scratch(model: Model, tensor: int) -> bool:
-    return tensor not in model.readers and tensor not in model.outputs
+    def _holder(self, tensor: int, value: Value) -> int | None:
+        """The tensor that already holds this very array."""
+        holder = self._holders.get(id(value.data))
+        return holder if holder in self.values and holder != tensor and self.values[holder].data is value.data else None

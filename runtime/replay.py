@@ -1,6 +1,6 @@
 """Running a model again, whole or in part, with some of its tensors replaced."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -14,8 +14,6 @@ from runtime.primitives.quantize import quantize, snap
 from runtime.record import RunRecord, Tick
 from runtime.value import Array, Value, is_float
 
-MAX_REPLAYED_OPS = 256
-
 
 def replay(stepper: Stepper, substitute: Substitute, tick: Tick) -> dict[int, Value]:
     """What each op computes when the ops after it read substitutes in place of its results."""
@@ -27,28 +25,50 @@ def replay(stepper: Stepper, substitute: Substitute, tick: Tick) -> dict[int, Va
     return own
 
 
-def replay_to(record: RunRecord, replaced: Mapping[int, Value], last: Op) -> dict[int, Value]:
-    """The results of `last` if earlier tensors held other values. There are none if an op on the way fails."""
-    stepper = record.stepper
-    assert stepper is not None
-    start, between, waiting = min(record.position[each] for each in replaced), dict[int, Op](), list(last.reads)
-    while waiting and len(between) < MAX_REPLAYED_OPS:
-        index = waiting.pop()
-        if index not in between and index not in replaced and record.position.get(index, -1) > start:
-            between[index] = record.ops[index]
-            waiting += between[index].reads
+def replay_part(
+    record: RunRecord, replaced: Mapping[int, Value], goals: Iterable[Op], unchanged: Container[int] = ()
+) -> dict[int, Value] | None:
+    """The tensors that change on the way to some ops when earlier tensors are replaced, with the replacements.
+
+    Tensors in `unchanged` keep their recorded values. The answer is None if an op on the way cannot run.
+    """
+    if (stepper := record.stepper) is None:
+        return None
+    position, start = record.position, min(map(record.position.__getitem__, replaced))
+    goals = list(goals)
+    between: set[int] = set()
+    waiting = [tensor for op in goals for tensor in op.reads]
+    while waiting:
+        tensor = waiting.pop()
+        if not (tensor in between or tensor in replaced or tensor in unchanged) and position.get(tensor, -1) > start:
+            between.add(tensor)
+            waiting += [record.passed_from[tensor]] if tensor in record.passed_from else _reads(record, tensor)
     changed = dict(replaced)
 
-    def value_of(index: int) -> Value | None:
-        return changed.get(index) or record.values.get(index) or stepper.given(index)
+    def value_of(tensor: int) -> Value | None:
+        if stepper.model.tensors[tensor].variable:  # The record holds what the run left in it.
+            return stepper.variables.get(tensor) or stepper.given(tensor)
+        return changed.get(tensor) or record.value_of(tensor)
+
+    def run(op: Op) -> None:
+        if not changed.keys().isdisjoint(op.reads) and changed.keys().isdisjoint(op.writes):
+            changed.update(run_op(stepper.model, op, value_of, stepper.precision))
 
     try:
-        for op in dict.fromkeys([*(between[each] for each in sorted(between, key=record.position.__getitem__)), last]):
-            if not changed.keys().isdisjoint(op.reads):
-                changed |= run_op(stepper.model, op, value_of, stepper.precision)
+        for tensor in sorted(between, key=position.__getitem__):
+            if tensor in record.passed_from:
+                changed |= {tensor: changed[source]} if (source := record.passed_from[tensor]) in changed else {}
+            elif tensor in record.ops:
+                run(record.ops[tensor])
+        for op in goals:
+            run(op)
     except (RunError, ControlFlow, NotKnownYet):
-        return {}
-    return {index: changed[index] for index in last.writes if index in changed and is_numeric(changed[index])}
+        return None
+    return {tensor: value for tensor, value in changed.items() if is_numeric(value)}
+
+
+def _reads(record: RunRecord, tensor: int) -> Sequence[int]:
+    return record.ops[tensor].reads if tensor in record.ops else ()
 
 
 def like(value: Value, real: Array) -> Value:

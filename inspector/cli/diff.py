@@ -1,49 +1,67 @@
 import math
+import shlex
 import sys
+from collections.abc import Iterator
+from concurrent.futures import Executor
 from pathlib import Path
 
 import click
 
-from inspector.cli.options import FILE, json_option, show, takes_job, tell, tell_assumptions
-from inspector.compare.bug_report import issue_text
+import samples
+from inspector.cli.memory_option import memory_option
+from inspector.cli.options import FILE, jobs_option, json_option, show, takes_job, tell, tell_assumptions
+from inspector.compare.comparison import Comparison
 from inspector.compare.diff import compare
-from inspector.export.atomic_write import check_target, write_text
+from inspector.compare.evidence import Outcome
+from inspector.compare.explain.bug_report import bug_report
+from inspector.export.atomic_write import check_file_target, write_text
+from inspector.inputs.app_input import diagnose
 from inspector.job import Job
+from inspector.references.kinds import open_reference
 from inspector.report import Report
+from runtime.errors import UsageError
 
 ROWS = 24
 
 
 @click.command()
 @takes_job
-@click.argument("reference", type=FILE)
+@click.argument("reference", type=FILE, required=False)
 @click.option(
     "--isolate", is_flag=True, help="Run each op on the reference's inputs, and rank the ops by their own error."
 )
 @click.option(
-    "--tolerance", default=1e-3, type=click.FloatRange(0), show_default=True, help="Of max|a - b| / max|reference|."
+    "--tolerance",
+    default=1e-3,
+    type=click.FloatRange(0),
+    show_default=True,
+    help="The largest error that counts as agreeing, relative to the size of the values.",
 )
 @click.option(
-    "--app-input", metavar="[NAME=]PATH", help="The buffer that your app feeds the model, to hold against -i."
+    "--app-input", metavar="[NAME=]PATH", help="The buffer that your app feeds the model, to compare with -i."
 )
 @click.option("--all", "everything", is_flag=True, help="List every pair.")
 @click.option(
     "--report", "report_path", type=FILE, metavar="FILE.md", help="Write a bug report, with no weights in it."
 )
 @click.option("--tui", is_flag=True, help="Open the debugger at the first difference.")
+@memory_option
+@jobs_option
 @json_option
 def diff(
     job: Job,
-    reference: Path,
+    reference: Path | None,
     isolate: bool,
     tolerance: float,
     app_input: str | None,
     everything: bool,
     report_path: Path | None,
     tui: bool,
+    memory: int,
+    executor: Executor | None,
     as_json: bool,
 ) -> None:
-    """Find the first tensor of MODEL that differs from REFERENCE.
+    """Find the first op of MODEL whose result differs from REFERENCE.
 
     REFERENCE is a model in any format, an .npz, a dump of opscope's, or the folder that MNN's tools, MindSpore Lite's
     benchmark or MegEngine's binary dump wrote on a device.
@@ -51,41 +69,85 @@ def diff(
     \b
     Examples:
       opscope diff net.mnn net.onnx -i cat.jpg --mean 0.5 --std 0.5   where the conversion went wrong
-      opscope diff net.mnn net.onnx -i cat.jpg --app-input app.bin    what the app feeds it wrongly
+      opscope diff net.mnn net.onnx -i photos/                        the same over a data set
+      opscope diff net.mnn -i cat.jpg --app-input app.bin             what the app feeds it wrongly
       opscope diff int8.tflite float.tflite -i cat.jpg --isolate      the op that int8 hurts most
       opscope diff net.mnn output/ -i test_folder/                    where the device goes wrong
 
-    Exit status: 0 they agree, 1 they differ, 2 bad usage or a file that cannot be read or run.
+    Exit status: 0 they agree, 1 they differ, 2 no answer.
     """
     if not math.isfinite(tolerance):
         raise click.BadParameter("it must be a finite number.", param_hint="--tolerance")
     if tui and as_json:
         raise click.UsageError("--tui and --json do not go together.")
+    buffer = diagnose(job, app_input, tolerance) if app_input else None
+    if reference is None:
+        if buffer is None or tui or report_path or isolate:
+            raise UsageError("Name the REFERENCE to compare with. Only --app-input works without one.")
+        tell_assumptions(job)
+        show(Report(buffer.blocks, {"app_input": buffer.data}), as_json)
+        sys.exit(int(not buffer.data["matches"]))
+    other = open_reference(job, reference)
     if report_path:
-        check_target(
-            report_path,
-            job.model,
-            [str(reference), *(origin.text for origin in job.feed.origins.values()), *filter(None, [app_input])],
-        )
-    buffer = None
-    if app_input:
-        from inspector.inputs.app_input import diagnose
-
-        buffer = diagnose(job, app_input, tolerance)
-    comparison = compare(job, reference, isolate=isolate, tolerance=tolerance)
-    tell_assumptions(comparison.job)
+        check_file_target(report_path)
+    comparison = compare(
+        job, other, isolate=isolate, tolerance=tolerance, memory=memory, executor=executor, progress=True
+    )
+    tell_assumptions(comparison.run.job)
     tell(*comparison.notes)
     if report_path:
-        write_text(report_path, issue_text(comparison, buffer))
+        write_text(report_path, bug_report(comparison, buffer))
     if tui:
         from inspector.app import launch
 
-        launch(comparison.job, comparison=comparison)
+        launch(comparison.job, comparison=comparison, memory=memory)
     else:
         report = comparison.report(None if everything else ROWS)
-        if buffer:
-            report = Report([*report.blocks, "", *buffer.blocks], report.data | {"app_input": buffer.data})
-        show(report, as_json)
-        if not buffer and not as_json and comparison.first is None and comparison.sides.theirs.model:
-            tell("If an app gets other results, save the buffer that it feeds the model and pass it as --app-input.")
-    sys.exit(int(comparison.first is not None or (buffer is not None and not buffer.data["matches"])))
+        after = ["", *buffer.blocks] if buffer else ["", *_next_step(comparison, reference)]
+        data = report.data | {"app_input": buffer.data} if buffer else report.data
+        show(Report([*report.blocks, *after] if after[1:] else report.blocks, data), as_json)
+    if buffer and not buffer.data["matches"]:
+        sys.exit(1)
+    if comparison.outcome is Outcome.NO_ANSWER:
+        tell(
+            f"No answer: {comparison.remarks[0].message}"
+            if as_json or tui
+            else "There is no answer; the report says why."
+        )
+    sys.exit(comparison.exit_status)
+
+
+def _next_step(comparison: Comparison, reference: Path) -> Iterator[str]:
+    """The one command that follows from the finding."""
+    job, run = comparison.run.job, comparison.run
+    model, other, inputs = _typed(job.model.path), _typed(reference), _input_options(job)
+    bug_only = run.fault is None and any(each.kind == "engine bug" for each in comparison.remarks[:1])
+    has_engine = job.model.format in ("mnn", "onnx", "tflite") and not run.reference_run.by_engine
+    if (comparison.agrees or bug_only) and has_engine:
+        yield f"To see what the engine computes: opscope diff {model} engine{inputs}"
+    if comparison.agrees:
+        yield "If your app gets other results, save the buffer that it feeds the model and pass it as --app-input."
+    elif comparison.first is not None and comparison.focus is not None:
+        is_quantised = any(value.quant for value in run.sides.actual.values.values())
+        if comparison.own and is_quantised and run.sides.expected.stepper:
+            yield f"To rank the ops by their harm to the outputs: opscope sensitivity {model} {other}{inputs}"
+        elif is_quantised and not comparison.own:
+            yield f"To rank the ops by the error that each adds: opscope diff {model} {other}{inputs} --isolate"
+        else:
+            yield f"To look at it: opscope diff {model} {other}{inputs} --tui"
+    elif failure := run.sides.actual.failure:
+        yield f"To look at it: opscope {model}{inputs} -ex continue -ex 'info op #{failure.op}'"
+
+
+def _typed(argument: Path | str) -> str:
+    path = Path(argument)
+    return shlex.quote(f"sample:{path.name}" if path.parent == samples.FOLDER else str(argument))
+
+
+def _input_options(job: Job) -> str:
+    options = job.options
+    given = [("-i", options.sources), ("--shape", options.shapes), ("--carry", options.carry)]
+    names = ("mean", "std", "normal", "channels", "fit", "prompt", "generate", "runs", "seed")
+    given += [(f"--{name}", (str(value),)) for name in names if (value := getattr(options, name))]
+    given += [("--only", tuple(job.model.labels[each] for each in job.only))]
+    return "".join(f" {option} {_typed(text)}" for option, texts in given for text in texts)

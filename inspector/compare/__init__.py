@@ -1,1 +1,1 @@
-"""Where a model first differs from a reference. `diff.compare` is the way in; docs/diff.md tells how pairing works."""
+"""`diff`: pair the tensors of two runs (match/), judge them, find the op at fault, and say why (explain/)."""

@@ -1,74 +1,76 @@
-"""The result of a comparison, as plain data."""
+"""A finished comparison, as the command line, the debugger and Python use it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
-from inspector.compare.pair import Pair, Sides, Verdict
+from inspector.compare.answer import Answer
+from inspector.compare.evidence import Outcome
+from inspector.compare.explain.counterparts import counterpart_op
+from inspector.compare.explain.report import report
+from inspector.compare.pair import Pairs, Verdict
 from inspector.job import Job
 from inspector.report import Report
 from runtime.value import Array
 
+_EXIT_STATUS = {Outcome.AGREE: 0, Outcome.DIFFER: 1, Outcome.NO_ANSWER: 2}
+
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    job: Job
-    reference: Path
-    sides: Sides
-    pairs: Mapping[int, Pair]  # by tensor of the model, in execution order
-    own: Mapping[int, Pair] | None  # with `isolate`: the same pairs, each op run on the reference's inputs
-    spare: Sequence[int]  # the reference's tensors that have no pair
-    notes: Sequence[str]
-    drift: Mapping[int, Pair]  # like `own`, if no op is at fault but small errors add up to more than the tolerance
+class Comparison(Answer):
+    @property
+    def agrees(self) -> bool:
+        return self.outcome is Outcome.AGREE
+
+    @property
+    def exit_status(self) -> int:
+        return _EXIT_STATUS[self.outcome]
 
     @property
     def tolerance(self) -> float:
-        return self.sides.tolerance
+        return self.run.sides.tolerance
 
-    @cached_property
-    def differing(self) -> list[Pair]:
-        return [pair for pair in self.pairs.values() if pair.verdict is Verdict.DIFFERS]
+    @property
+    def pairs(self) -> Pairs:
+        return self.run.pairs
 
     @property
     def first(self) -> int | None:
-        """The first tensor that differs."""
-        return self.differing[0].tensor if self.differing else None
-
-    @property
-    def worst(self) -> int | None:
-        """The tensor with the largest error, or with `isolate` the largest of its own; None if nothing differs."""
-        rivals = self.own.values() if self.own and self.differing else self.differing
-        return max(rivals, key=lambda pair: pair.measures.error).tensor if rivals else None
+        """The result of the op that is most likely at fault, or else the first tensor that is proven wrong."""
+        return self.run.fault.tensor if self.run.fault else None
 
     @property
     def focus(self) -> int | None:
         """The tensor that answers the question: the worst with `isolate`, else the first."""
-        return self.worst if self.own else self.first
+        return self.worst.tensor if self.own and self.worst else self.first
 
     @cached_property
     def errors(self) -> Mapping[int, float]:
-        """max|a - b| / max|reference| by tensor; infinite where the shapes differ or only one side is finite."""
-        return {
-            index: pair.measures.error for index, pair in self.pairs.items() if pair.verdict is not Verdict.REWRITTEN
-        }
-
-    @cached_property
-    def unpaired(self) -> Mapping[str, list[str]]:
-        """Names, by side. Constants, shapes and mere rearrangements of a paired tensor are left out."""
-        ours = self.sides.ours
-        paired = {ours.origin[tensor] for tensor in self.pairs}
-        return {
-            "model": [ours.labels[each] for each in ours.copies if ours.varies(each) and each not in paired],
-            "reference": [self.sides.theirs.labels[each] for each in self.spare],
-        }
+        """The error that decides, by tensor; infinite where the shapes differ or only one side is finite."""
+        return {tensor: pair.error for tensor, pair in self.pairs.items() if pair.verdict is not Verdict.REWRITTEN}
 
     def reference_of(self, tensor: int) -> Array | None:
-        """The reference's real values, in the shape of the model's tensor."""
-        return self.sides.brought(self.pairs[tensor]) if tensor in self.errors else None
+        return self.run.reference_of(tensor)
 
     def report(self, rows: int | None = None, *, weights: bool = True) -> Report:
-        """`rows` shortens the tables. Without `weights`, nothing is told of the weights' values."""
-        from inspector.compare.report import report  # it reads this class
-
+        """`rows` shortens the tables. Without `weights`, nothing is told of the weights' values or the source code."""
         return report(self, rows, weights)
+
+    @cached_property
+    def job(self) -> Job:
+        """The job of the run that is shown. Its ops borrow the modules and source lines that only the reference has."""
+        job, sides = self.run.job, self.run.sides
+        ops, borrowed = list(job.model.ops), False
+        partners = {tensor: op for tensor in self.pairs if (op := counterpart_op(self.run, tensor))}
+        for tensor in reversed(list(sides.actual.values)):
+            onward = (partners[child] for child in sides.actual.children.get(tensor, ()) if child in partners)
+            copied = sides.actual.origin[tensor] != tensor and partners.get(sides.actual.origin[tensor])
+            if tensor in sides.actual.ops and (partner := copied or partners.get(tensor) or next(onward, None)):
+                partners[tensor], op = partner, sides.actual.ops[tensor]
+                if (partner.scope and (not op.scope or partner.source)) or (partner.source and not op.source):
+                    ops[op.index] = replace(op, scope=partner.scope or op.scope, source=partner.source or op.source)
+                    borrowed |= (op.scope, op.source) != (ops[op.index].scope, ops[op.index].source)
+        if not borrowed:
+            return job
+        derive = None if any(op.scope for op in ops) else job.model.derive_scopes
+        return replace(job, model=replace(job.model, ops=tuple(ops), derive_scopes=derive))

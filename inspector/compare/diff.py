@@ -1,150 +1,217 @@
-"""Compare a model with a reference: another model, a file of arrays, or an engine's dump."""
+"""Compare a model with a reference over a sequence of inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
-from functools import cache, partial
-from itertools import count
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from inspector.compare.blame import earlier_fault
 from inspector.compare.comparison import Comparison
-from inspector.compare.isolate import isolated, within_a_step
-from inspector.compare.judge import inherited, judged
-from inspector.compare.pair import Pair, Sides, Verdict
-from inspector.compare.references import Reference, open_reference
-from inspector.compare.ties import is_another_draw, is_tie
-from inspector.inputs.feed import OriginKind
-from inspector.job import Job
-from runtime.errors import UsageError
-from runtime.execute import Iterations, Stepper
+from inspector.compare.evidence import Outcome, Remark
+from inspector.compare.isolate import ranked_by_own_error
+from inspector.compare.run import RunComparison, Settings, compare_run
+from inspector.compare.summary import RunResult, RunSummary, Totals, summarise
+from inspector.inputs.feed import Feed, OriginKind
+from inspector.inputs.sequence import CarriedState
+from inspector.job import Job, Run
+from inspector.parallel import map_runs, with_progress
+from inspector.references.base import Reference, ReferenceRun
+from inspector.references.kinds import open_reference
+from runtime.errors import OpscopeError, UsageError
+from runtime.execute import Edits
+from runtime.metrics import numbers
 from runtime.model import Model
-from runtime.record import RunRecord, Tick, record_run
+from runtime.record import DEFAULT_MEMORY, Tick
 from runtime.replay import like
 from runtime.value import Value
 
-Pairs = dict[int, Pair]  # by tensor of the model
-MOST_GROWTH = 30  # of an error in one op, by rounding or by the op's own steepness
-MOST_TIES = 16  # each costs another run
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Compared = tuple[RunSummary, RunComparison | None]
+
+
+def _no_tick() -> None:
+    pass
 
 
 def compare(
     job: Job,
-    reference: str | Path | Model,
+    reference: Reference | Model | str | Path,
     *,
     isolate: bool = False,
     tolerance: float = 1e-3,
-    tick: Tick = lambda: None,
+    tick: Tick = _no_tick,
+    edits: Edits | None = None,
+    memory: int = DEFAULT_MEMORY,
+    executor: Executor | None = None,
+    progress: bool = False,
 ) -> Comparison:
-    """`tick` is called after each step of each run, and may raise to interrupt."""
-    other = open_reference(job, reference, tick)
-    with np.errstate(all="ignore"):
-        sides, pairs, ties, stepper = _paired_past_ties(other, tolerance, tick)
-        alone = partial(isolated, sides, ours=stepper, theirs=other.stepper, tick=tick)
-        pairs, drift = _without_rounding(sides, pairs, cache(partial(alone, pairs)))
-        first = _first(pairs)
-        # Any exact tensor would seem to mend an error that is inherited.
-        if not (first and _could_be_inherited(sides, pairs, first)) and (earlier := earlier_fault(sides, pairs, first)):
-            merged = {**pairs, earlier.tensor: earlier}
-            pairs = {tensor: merged[tensor] for tensor in sides.ours.values if tensor in merged}
-        _check_conclusive(sides, pairs, other.path)
-        _check_same_input(other.job, sides, pairs, other.path)
-        own, spare = alone(pairs) if isolate else None, other.spare(sides, pairs.values())
-    return Comparison(other.job, other.path, sides, pairs | ties, own, spare, other.notes, drift)
+    """Compare every run of the job or, if it is the job of one run, that run alone.
 
-
-def _paired_past_ties(other: Reference, tolerance: float, tick: Tick) -> tuple[Sides, Pairs, Pairs, Stepper]:
-    """At a tie or a draw the model runs again with the reference's choice, so that what follows is still checked."""
-    ties: Pairs = {}
-    edits: dict[int, dict[Iterations | None, Value]] = {}
-    for runs in count():
-        stepper = other.job.stepper(edits)
-        ours = record_run(stepper, tick)
-        sides, pairs, ends = other.paired(ours, tolerance)
-        pairs = judged(sides, pairs, [*ends, *_read_by_what_never_ran(ours)])
-        found = _partings(sides, pairs, {*ties, *ours.repeated})
-        if not found or runs == MOST_TIES:
-            break
-        for pair in found:
-            choice = sides.brought(pair)
-            assert choice is not None
-            ties[pair.tensor], edits[pair.tensor] = pair, {None: like(ours.values[pair.tensor], choice)}
-    return sides, pairs, ties, stepper
-
-
-def _partings(sides: Sides, pairs: Pairs, barred: set[int]) -> list[Pair]:
-    """All the draws, or else the first difference if it is a tie."""
-    if draws := [pair for tensor, pair in pairs.items() if tensor not in barred and is_another_draw(sides, pair)]:
-        return [replace(pair, verdict=Verdict.RANDOM) for pair in draws]
-    first = _first(pairs)
-    return (
-        [replace(first, verdict=Verdict.TIE)] if first and first.tensor not in barred and is_tie(sides, first) else []
-    )
-
-
-def _read_by_what_never_ran(side: RunRecord) -> list[int]:
-    if side.failure is None or side.model is None:
-        return []
-    unrun = (op for op in side.model.ops if not any(each in side.work for each in op.writes))
-    return [tensor for op in unrun for tensor in op.reads if tensor in side.values]
-
-
-def _first(pairs: Mapping[int, Pair]) -> Pair | None:
-    return next((pair for pair in pairs.values() if pair.verdict is Verdict.DIFFERS), None)
-
-
-def _could_be_inherited(sides: Sides, pairs: Pairs, first: Pair) -> bool:
-    """Whether the errors upstream, though within the tolerance, are of a size to account for this one."""
-    return first.measures.error < MOST_GROWTH * inherited(sides, pairs)[first.tensor]
-
-
-def _without_rounding(sides: Sides, pairs: Pairs, own: Callable[[], Pairs]) -> tuple[Pairs, Pairs]:
-    """Small errors add up until one crosses the tolerance, at an op that is not at fault.
-
-    If such drift is all there is, and yet reaches an output, each op's own error is given too.
+    `memory` bounds the tensors that are kept; the rest wait on disk. Independent runs go to the `executor`.
     """
-    first = _first(pairs)
-    if first is None or first.arrangement is None or first.tensor not in sides.ours.ops:
-        return pairs, {}
-    if not sides.ours.values[first.tensor].quant and not _could_be_inherited(sides, pairs, first):
-        return pairs, {}
-    excused, stepped = Pairs(), False
-    for tensor, pair in pairs.items():
-        source = excused.get(sides.ours.origin[tensor])
-        if source and not pair.agrees and pair.measures.absolute == source.measures.absolute:  # merely rearranged
-            excused[tensor] = replace(pair, verdict=Verdict.ROUNDING)
-        elif pair.verdict is Verdict.DIFFERS:
-            alone = own().get(tensor) if pair.arrangement else None  # no rounding excuses a shape
-            step = alone is not None and within_a_step(sides, pair, alone)
-            if alone is None or not (step or (alone.agrees and alone.measures.unmasked <= sides.tolerance)):
-                return pairs | excused, {}
-            excused[tensor], stepped = replace(pair, verdict=Verdict.ROUNDING), stepped or step
-    assert sides.ours.model is not None
-    if not stepped and excused.keys() & set(sides.ours.model.outputs):
-        return pairs, own()
-    return pairs | excused, {}
+    other = open_reference(job, reference)
+    if job.chosen_feed and job.chosen_feed.variables:  # The reference builds up its own variables from the first run.
+        job = replace(job, chosen_feed=None)
+    job, notes = _with_dumped_inputs(job, other)
+    # Two runs are held at a time, the one that is shown and the current one, and each has two sides.
+    settings, label = Settings(tolerance, tick, memory // 4, edits), "Comparing" if progress else None
+    if len(job.sequence) > 1 and job.chosen_feed is None:
+        parallel = executor is not None and job.sequence.independent and other.takes_any_input
+        runs = (
+            _in_parallel(job, other, settings, executor, label) if parallel else _in_order(job, other, settings, label)
+        )
+    else:
+        runs = _single(job, other, settings, notes)
+    totals, shown = Totals(), None
+    with closing(runs):
+        for summary, run in runs:
+            if run and (shown is None or (summary.result.outcome is Outcome.DIFFER and not totals.wrong)):
+                shown = run
+            totals.add(summary)
+    if shown is None:
+        number = (totals.wrong or [each for each in totals.results if not math.isnan(each.error)] or totals.results)[
+            0
+        ].number
+        if (chosen := job.run(number)).job is None:
+            raise chosen.error or OpscopeError()
+        shown = _compare_alone(chosen.job, other, settings)
+    _refuse_other_inputs(shown, other)
+    shown = shown.localized(tick)
+    own, ranks = ranked_by_own_error(shown.sides, shown.pairs, tick) if isolate else (None, {})
+    return Comparison(other, shown, totals, own, ranks, [*notes, *shown.reference_run.notes])
 
 
-def _check_conclusive(sides: Sides, pairs: Mapping[int, Pair], path: Path) -> None:
-    """Having found no difference means nothing if a run broke off, or if nothing was compared."""
-    if _first(pairs):
+class _Lockstep:
+    """Hands a reference one feed at a time, since each may be made from the run before."""
+
+    def __init__(self, reference: Reference, settings: Settings) -> None:
+        self._feeds: deque[Feed] = deque()
+        self._runs = reference.runs(self._waiting(), settings.tick, settings.memory)
+
+    def _waiting(self) -> Iterator[Feed]:
+        while self._feeds:
+            yield self._feeds.popleft()
+
+    def run(self, feed: Feed) -> ReferenceRun:
+        self._feeds.append(feed)
+        return next(self._runs)
+
+    def close(self) -> None:
+        self._runs.close()
+
+
+def _compare_alone(job: Job, reference: Reference, settings: Settings) -> RunComparison:
+    with closing(_Lockstep(reference, settings)) as other:
+        return compare_run(job, other.run(job.feed), settings)
+
+
+def _single(job: Job, reference: Reference, settings: Settings, notes: list[str]) -> Generator[Compared]:
+    """One kind of random input can hide a fault, so several are tried until one shows a difference."""
+    variants = list(job.random_variants()) if reference.takes_any_input and job.chosen_feed is None else []
+    if len(variants) < 2:
+        job = job if job.feed.name else job.with_feed(replace(job.feed, name=job.sequence.name(0)))
+        run = _compare_alone(job, reference, settings)
+        yield summarise(run, reference.name, with_bugs=True), run
         return
-    if failure := sides.ours.failure:
-        raise failure
-    if failure := sides.theirs.failure:
-        raise UsageError(f"The reference {path} cannot be run to its end. {failure}")
-    assert sides.ours.model is not None
-    if not pairs.keys() & sides.ours.ops.keys() and not pairs.keys() & set(sides.ours.model.outputs):
-        raise UsageError(f"No tensor of {path} could be paired with one that {sides.ours.model.path.name} computes.")
+    used, skipped = list[str](), list[str]()
+    with closing(_Lockstep(reference, settings)) as other:
+        for variant in variants:
+            expected = other.run(variant.feed)
+            if not _is_in_domain(expected) and (used or variant is not variants[-1]):
+                skipped.append(variant.feed.name)
+                continue
+            run = compare_run(variant, expected, settings)
+            summary = summarise(run, reference.name, with_bugs=True)
+            used.append(variant.feed.name)
+            yield summary, run
+            if summary.result.outcome is not Outcome.AGREE:
+                break
+    notes.append(f"No input was given, so these were tried: {'; '.join(used)}.")
+    if skipped:
+        notes.append(f"The reference itself fails or gives NaN on these, so they were skipped: {'; '.join(skipped)}.")
 
 
-def _check_same_input(job: Job, sides: Sides, pairs: Mapping[int, Pair], path: Path) -> None:
-    invented = any(origin.kind is OriginKind.RANDOM for origin in job.feed.origins.values())
-    computed = (pair for pair in pairs.values() if pair.tensor in sides.ours.ops and sides.ours.varies(pair.tensor))
-    if invented and sides.theirs.model is None and not any(pair.agrees for pair in computed):
+def _is_in_domain(run: ReferenceRun) -> bool:
+    record = run.record
+    outputs = (record.values[each] for each in record.outputs if each in record.values)
+    return record.failure is None and not any(np.isnan(numbers(value)).any() for value in outputs)
+
+
+def _in_order(job: Job, reference: Reference, settings: Settings, label: str | None) -> Generator[Compared]:
+    """Each side carries its own state, so that drift builds up as it would. Both get the reference's tokens."""
+    sequence = job.sequence
+    state: CarriedState | None = None
+    other_state: CarriedState | None = None
+    with closing(_Lockstep(reference, settings)) as other:
+        for number in with_progress(range(len(sequence)), len(sequence), label):
+            current = job.run(number, state, other_state)
+            if current.job is None:
+                yield _unreadable(current), None
+                continue
+            feed = sequence.feed(number, other_state) if other_state else current.job.feed
+            run = compare_run(current.job, other.run(feed), settings)
+            yield summarise(run, reference.name, with_bugs=number == 0), run
+            if not sequence.independent and number + 1 < len(sequence):
+                if (outputs := _reference_outputs(run)) is None:
+                    return  # The run's own finding says why there is no state to go on from.
+                state = sequence.state_after(current.job.feed, run.sides.actual.values, run.sides.actual.variables)
+                other_state = sequence.state_after(feed, outputs)
+
+
+def _reference_outputs(run: RunComparison) -> dict[int, Value] | None:
+    """What the next feed is made from, in the model's terms."""
+    outputs = {}
+    for tensor in run.job.sequence.outputs:
+        value, want = run.sides.actual.values.get(tensor), run.reference_of(tensor)
+        if value is None or (want is None and tensor in run.wanted):
+            return None
+        outputs[tensor] = value if want is None else like(value, want)
+    return outputs
+
+
+def _in_parallel(
+    job: Job, reference: Reference, settings: Settings, executor: Executor | None, label: str | None
+) -> Generator[Compared]:
+    summarise_run = partial(_summary_of, reference, replace(settings, tick=_no_tick))
+    for summary in map_runs(job, summarise_run, executor, label=label):
+        settings.tick()
+        yield summary, None
+
+
+def _summary_of(reference: Reference, settings: Settings, run: Run) -> RunSummary:
+    if run.job is None:
+        return _unreadable(run)
+    return summarise(_compare_alone(run.job, reference, settings), reference.name, with_bugs=run.number == 0)
+
+
+def _unreadable(run: Run) -> RunSummary:
+    result = RunResult(run.number, run.name, Outcome.NO_ANSWER, math.nan)
+    return RunSummary(result, [Remark("unreadable", Outcome.NO_ANSWER, f"{run.name} was not compared. {run.error}")])
+
+
+def _with_dumped_inputs(job: Job, reference: Reference) -> tuple[Job, list[str]]:
+    """Random inputs can agree with no dump, so a dump's own inputs are used if the user gave none."""
+    options = job.options
+    if options.sources or options.arrays or options.dataset or options.prompt or not (inputs := reference.own_inputs()):
+        return job, []
+    options = replace(options, arrays=inputs[0]) if len(inputs) == 1 else replace(options, dataset=inputs)
+    return replace(job, options=options, chosen_feed=None), [f"The inputs are those in {reference.name}."]
+
+
+def _refuse_other_inputs(run: RunComparison, reference: Reference) -> None:
+    actual = run.sides.actual
+    is_random = any(origin.kind is OriginKind.RANDOM for origin in run.job.feed.origins.values())
+    computed = (pair for pair in run.pairs.values() if pair.tensor in actual.ops and actual.varies(pair.tensor))
+    if is_random and not reference.takes_any_input and not any(pair.agrees for pair in computed):
         raise UsageError(
-            f"Nothing in {path} agrees with a run on random inputs; give the input it was made from with -i."
+            f"Nothing in {reference.name} agrees with a run on random inputs; give the input it was made from with -i."
         )

@@ -1,93 +1,107 @@
 """Each op on the reference's inputs, so that its error is its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from inspector.compare.pair import Pair, Sides, Verdict
-from inspector.compare.permutation import Arrangement, by_layout
-from runtime.execute import Stepper
-from runtime.metrics import is_discrete, numbers
+from inspector.compare.pair import Pair, Pairs, Sides, Verdict
+from inspector.compare.permutation import by_layout
+from runtime.metrics import is_discrete, mean_slice_error, numbers
 from runtime.primitives.quantize import snap
-from runtime.record import RunRecord, Tick
-from runtime.replay import like, replay
+from runtime.record import Tick
+from runtime.replay import like, replay_part
 from runtime.value import Value
 
 
-def isolated(
-    sides: Sides, pairs: Mapping[int, Pair], ours: Stepper, theirs: Stepper | None, tick: Tick
-) -> dict[int, Pair]:
-    """The same pairs, measured by the error that was added since the pairs before them."""
-    usable = {
-        tensor: pair
-        for tensor, pair in pairs.items()
-        if pair.verdict is not Verdict.REWRITTEN and sides.ours.varies(tensor) and tensor in sides.ours.ops
-    }
+class Isolator:
+    """It replays only the ops between a pair and the pairs before it, and only when it is asked."""
 
-    def from_reference(tensor: int, value: Value) -> Value | None:
-        if (pair := usable.get(tensor)) is None or tensor in sides.ours.repeated:
+    def __init__(self, sides: Sides, pairs: Pairs) -> None:
+        self._sides = sides
+        self._pairs = {tensor: pair for tensor, pair in pairs.items() if pair.verdict is not Verdict.REWRITTEN}
+        self._own: dict[int, Pair | None] = {}
+
+    def own(self, tensor: int) -> Pair | None:
+        """The pair, measured by the error that was added since the pairs before it; None if that cannot be told."""
+        if tensor not in self._own:
+            self._own[tensor] = found[1] if (found := self.replayed(tensor)) else None
+        return self._own[tensor]
+
+    def replayed(self, tensor: int) -> tuple[Sides, Pair] | None:
+        """The same, with the values that it was measured on."""
+        sides, pair = self._sides, self._pairs[tensor]
+        actual, expected = sides.actual, sides.expected
+        if tensor not in actual.ops:
             return None
-        other = _counterpart(sides, pair, value)
-        arrangement = next(iter(_arrangements(sides, pair, value, other)), None)
-        return like(value, arrangement.brought(numbers(other), value.shape)) if arrangement else None
-
-    own = replay(ours, from_reference, tick)
-    reached = [pair for pair in usable.values() if pair.tensor in own]
-    if theirs:
-        others = _on_our_grids(sides.theirs, own, reached, theirs, tick)
-    else:
-        others = {pair.reference: _counterpart(sides, pair, own[pair.tensor]) for pair in reached}
-    again = Sides(
-        RunRecord(sides.ours.labels, values=own), RunRecord(sides.theirs.labels, values=others), sides.tolerance
-    )
-    return {
-        pair.tensor: again.compared(pair.tensor, pair.reference, arrangement, pair.basis)
-        for pair in reached
-        if pair.reference in others
-        for arrangement in _arrangements(sides, pair, own[pair.tensor], others[pair.reference])
-    }
-
-
-def _counterpart(sides: Sides, pair: Pair, now: Value) -> Value:
-    """A dump's integers go by our scale, and a dynamic one changes with the op's input."""
-    other = sides.theirs.values[pair.reference]
-    borrowed = sides.theirs.model is None and other.quant and other.quant is sides.ours.values[pair.tensor].quant
-    return other.with_quant(now.quant) if borrowed else other
-
-
-def _arrangements(sides: Sides, pair: Pair, ours: Value, theirs: Value) -> Sequence[Arrangement | None]:
-    """One, or none if shapes that depend on data have changed with the op's input and no longer fit."""
-    if (ours.shape, theirs.shape) == (sides.ours.values[pair.tensor].shape, sides.theirs.values[pair.reference].shape):
-        return [pair.arrangement]
-    return by_layout(ours, theirs)[:1]
-
-
-def _on_our_grids(
-    theirs: RunRecord, own: Mapping[int, Value], pairs: Sequence[Pair], stepper: Stepper, tick: Tick
-) -> dict[int, Value]:
-    """A quantised op can only be given rounded inputs. The reference gets them too, or the reader would be blamed."""
-    quants = ((pair.reference, own[pair.tensor].quant) for pair in pairs)
-    grids = {reference: quant for reference, quant in quants if quant and quant.scale.size == 1}
-    if not grids:
-        return theirs.values
-    paired = {pair.reference for pair in pairs} - theirs.repeated
-
-    def rounded(tensor: int, _: Value) -> Value | None:
-        if tensor not in paired:
+        before = [each for each in self.pairs_before(tensor) if each.measures.absolute]
+        replaced = {each.tensor: value for each in before if (value := self._from_reference(each))}
+        if not replaced:
+            return None if before else (sides, pair)
+        if tensor in actual.passed_from:
+            changed = {tensor: replaced[source]} if (source := actual.passed_from[tensor]) in replaced else None
+        else:
+            changed = replay_part(actual, replaced, [actual.ops[tensor]], self._pairs)
+        if changed is None:
             return None
-        value = theirs.values[tensor]
-        if tensor not in grids or is_discrete(value):
-            return value
-        return like(value, snap(Value.of(value.real, np.float32), grids[tensor]).array)
+        rounded = dict(self._on_the_models_grids(before))
+        goals = [expected.ops[pair.reference]] if pair.reference in expected.ops else []
+        again = sides.replayed(changed, replay_part(expected, rounded, goals) if rounded else None)
+        got, want = again.actual.values[tensor], again.expected.values[pair.reference]
+        permutation = pair.permutation
+        if (got.shape, want.shape) != (actual.values[tensor].shape, expected.values[pair.reference].shape):
+            permutation = next(iter(by_layout(got, want)), None)  # Shapes that depend on data have changed.
+        return again, again.compared(tensor, pair.reference, permutation, pair.basis)
 
-    return replay(stepper, rounded, tick)
+    def pairs_before(self, tensor: int) -> list[Pair]:
+        actual = self._sides.actual
+        found = actual.ancestors([tensor], lambda each: each not in self._pairs) & self._pairs.keys()
+        return [self._pairs[each] for each in sorted(found) if actual.position[each] < actual.position[tensor]]
+
+    def _from_reference(self, pair: Pair) -> Value | None:
+        got, want = self._sides.values(pair.tensor, pair.reference)
+        own = self._sides.actual.values[pair.tensor]
+        if pair.permutation is None:
+            return like(own, numbers(want)) if got.rank == want.rank else None
+        # A dynamic scale changes with the op's input, so raw integers go in as they are.
+        raw = self._sides.expected.values[pair.reference]
+        if raw.dtype == own.dtype and (is_discrete(raw) or self._has_dynamic_scale(pair.tensor)):
+            array = pair.permutation.aligned(raw.array, own.shape)
+            return Value.of(array).with_layout(own.layout).with_quant(raw.quant or own.quant)
+        return like(got, pair.permutation.aligned(numbers(want), got.shape))
+
+    def _has_dynamic_scale(self, tensor: int) -> bool:
+        actual = self._sides.actual
+        return any(map(actual.varies, actual.ops[tensor].writes[1:])) if tensor in actual.ops else False
+
+    def _on_the_models_grids(self, pairs: list[Pair]) -> Iterator[tuple[int, Value]]:
+        """A quantised op can only be given rounded inputs. The reference gets them too, so the op is not blamed."""
+        actual, expected = self._sides.actual, self._sides.expected
+        for pair in pairs:
+            quant, origin = actual.values[actual.origin[pair.tensor]].quant, expected.origin[pair.reference]
+            value = expected.values[origin]
+            if quant and quant.scale.size == 1 and not is_discrete(value) and not self._has_dynamic_scale(pair.tensor):
+                yield origin, like(value, snap(Value.of(value.real, np.float32), quant).array)
 
 
-def within_a_step(sides: Sides, pair: Pair, own: Pair) -> bool:
-    """Whether both lie on one quantisation grid and a step apart, as two engines' rounding leaves them."""
-    quant, reference = sides.ours.values[pair.tensor].quant, sides.brought(pair)
-    if quant is None or reference is None:
-        return False
-    step = float(quant.scale.max())
-    off_grid = np.abs(snap(Value.of(reference, np.float32), quant).array - reference).max(initial=0)
-    return bool(off_grid <= step / 100 and own.measures.absolute <= 1.01 * step)
+@np.errstate(all="ignore")
+def ranked_by_own_error(sides: Sides, pairs: Pairs, tick: Tick) -> tuple[Pairs, dict[int, float]]:
+    """Every op's pair, measured by its own error, the worst first; and what they are ranked by.
+
+    That is the error against the tensor's largest value or, if it is larger, the error of a typical slice. The second
+    shows the channels that lose all their levels to one wide neighbour.
+    """
+    isolator, own, ranks = Isolator(sides, pairs), Pairs(), dict[int, float]()
+    for tensor, pair in pairs.items():
+        tick()
+        if (
+            pair.verdict in (Verdict.AGREES, Verdict.DIFFERS, Verdict.ROUNDING)
+            and sides.actual.varies(tensor)
+            and (found := isolator.replayed(tensor))
+        ):
+            replayed, own[tensor] = found
+            want, ranks[tensor] = replayed.aligned_reference(own[tensor]), own[tensor].measures.unmasked
+            # Probabilities are meant to be read on a scale of 1, where most are rightly lost to rounding.
+            if want is not None and ranks[tensor] and not (want.min() >= 0 and want.max() <= 1):
+                got = replayed.arrays(tensor, pair.reference)[0]
+                ranks[tensor] = max(ranks[tensor], mean_slice_error(got, want))
+    return dict(sorted(own.items(), key=lambda item: -ranks[item[0]])), ranks

@@ -1,19 +1,26 @@
 """A tensor of the model beside its counterpart, and the tests that any two tensors can be put to."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import ChainMap
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from inspector.compare.permutation import SAME_ORDER, Arrangement, by_layout, probe
-from runtime.metrics import FLOOR, UNRELATED, Measures, is_discrete, measure
-from runtime.record import RunRecord
-from runtime.value import Array
+from inspector.compare.permutation import SAME_ORDER, Permutation, by_layout, sample_positions
+from runtime.metrics import FLOAT32_ROUNDING, MASK, UNRELATED, Measures, is_discrete, measure, numbers
+from runtime.record import NO_WORK, RunRecord
+from runtime.value import Array, Value, is_float
 
 NOISE = 2e-5  # what float32 sums in another order come to
-MOST_TRIES = 4  # arrangements that are compared in full, of those that a probe cannot tell apart
+MAX_TRIES = 4  # candidates that are compared in full, of those that a cheap test cannot tell apart
+_SIGMOID_NOISE = 2.5e-7  # Engines compute it as a half plus a polynomial, so small results have no digits of their own.
+_EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7}
 
 
 class Basis(StrEnum):
@@ -29,7 +36,7 @@ class Verdict(StrEnum):
     AGREES = "agrees"
     DIFFERS = "differs"
     TIE = "tie"  # other positions were chosen among equal values
-    RANDOM = "random"  # another draw of random numbers
+    RANDOM = "random"  # other samples of the same distribution
     ROUNDING = "rounding"  # over the tolerance, but only by rounding here or earlier
     REWRITTEN = "rewritten"  # a step of another formula for the same result
 
@@ -38,7 +45,7 @@ class Verdict(StrEnum):
 class Pair:
     tensor: int
     reference: int
-    arrangement: Arrangement | None  # None: the shapes differ
+    permutation: Permutation | None  # None if the shapes differ
     measures: Measures
     basis: Basis
     verdict: Verdict
@@ -47,94 +54,141 @@ class Pair:
     def agrees(self) -> bool:
         return self.verdict is Verdict.AGREES
 
+    @property
+    def differs(self) -> bool:
+        return self.verdict is Verdict.DIFFERS
+
+    @property
+    def error(self) -> float:
+        """The measure that decides."""
+        return self.measures.scaled
+
+
+Pairs: TypeAlias = dict[int, Pair]  # by tensor of the model
+
+
+class Likeness(NamedTuple):
+    """How alike two tensors of one size are in a sample of their elements, in the order that fits best."""
+
+    distance: float  # relative to the larger one's length
+    related: bool  # whether they are near each other, or at least rise and fall together
+    permutation: Permutation
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sides:
-    ours: RunRecord
-    theirs: RunRecord
+    actual: RunRecord  # of the model
+    expected: RunRecord  # of the reference
     tolerance: float
+    carried: frozenset[int] = frozenset()  # the model's inputs that each side feeds from its own run before
+
+    def replayed(self, actual: Mapping[int, Value], expected: Mapping[int, Value] | None = None) -> Sides:
+        """The same two runs with some other values."""
+        return replace(self, actual=_overlaid(self.actual, actual), expected=_overlaid(self.expected, expected or {}))
 
     def same_size(self, tensor: int, reference: int) -> bool:
-        return self.ours.values[tensor].size == self.theirs.values[reference].size
+        return self.actual.values[tensor].size == self.expected.values[reference].size
 
-    def brought(self, pair: Pair) -> Array | None:
+    def values(self, tensor: int, reference: int) -> tuple[Value, Value]:
+        """Both values. Raw integers on one side take the other side's scale, since dumps and some files have none."""
+        got, want = self.actual.values[tensor], self.expected.values[reference]
+        return (_with_scale_of(got, want), _with_scale_of(want, got)) if got.quant or want.quant else (got, want)
+
+    def arrays(self, tensor: int, reference: int) -> tuple[Array, Array]:
+        got, want = self.values(tensor, reference)
+        return numbers(got), numbers(want)
+
+    def aligned_reference(self, pair: Pair) -> Array | None:
         """The reference's real values, in the shape of the model's tensor."""
-        if pair.arrangement is None:
-            return None
-        return pair.arrangement.brought(self.theirs.numbers(pair.reference), self.ours.values[pair.tensor].shape)
+        got, want = self.values(pair.tensor, pair.reference)
+        return pair.permutation.aligned(numbers(want), got.shape) if pair.permutation else None
 
-    def same_values(self, pair: Pair) -> bool:
-        """Whether the two hold the same values in some order."""
-        ours, theirs = np.sort(self.ours.numbers(pair.tensor), None), np.sort(self.theirs.numbers(pair.reference), None)
-        return ours.size == theirs.size and measure(ours, theirs).error <= NOISE
+    def allowance(self, tensor: int, reference: int) -> dict[str, float]:
+        """The differences that the number types explain, as arguments of `measure`."""
+        ends = (self.actual, self.actual.origin.get(tensor, tensor)), (self.expected, self.expected.origin[reference])
+        types = [record.values[origin].dtype for record, origin in ends]
+        types += [precision.dtype] if (precision := self.actual.stepper and self.actual.stepper.precision) else []
+        epsilon = max((_EPSILONS.get(dtype.name, 0) for dtype in types if dtype.itemsize == 2), default=0)
+        is_sigmoid = "sigmoid" in self.actual.work.get(ends[0][1], NO_WORK).primitives
+        return {"rounding": 2 * epsilon or FLOAT32_ROUNDING, "noise": _SIGMOID_NOISE * is_sigmoid}
 
-    def compared(self, tensor: int, reference: int, arrangement: Arrangement | None, basis: Basis) -> Pair:
-        if arrangement is None:
+    def compared(self, tensor: int, reference: int, permutation: Permutation | None, basis: Basis) -> Pair:
+        if permutation is None:
             return Pair(tensor, reference, None, UNRELATED, basis, Verdict.DIFFERS)
-        got = self.ours.numbers(tensor)
-        measures = measure(got, arrangement.brought(self.theirs.numbers(reference), got.shape))
-        exact = is_discrete(self.ours.values[tensor]) and is_discrete(self.theirs.values[reference])
-        agrees = measures.error <= (0 if exact else self.tolerance)
-        return Pair(tensor, reference, arrangement, measures, basis, Verdict.AGREES if agrees else Verdict.DIFFERS)
-
-    def best(self, tensor: int, reference: int, arrangements: Sequence[Arrangement], basis: Basis) -> Pair:
-        pairs = [self.compared(tensor, reference, each, basis) for each in arrangements or (None,)]
-        return pairs[0] if len(pairs) == 1 else min(pairs, key=lambda pair: pair.measures.error)
+        got, want = self.values(tensor, reference)
+        measures = measure(
+            numbers(got), permutation.aligned(numbers(want), got.shape), **self.allowance(tensor, reference)
+        )
+        agrees = not measures.absolute if is_discrete(got) and is_discrete(want) else measures.scaled <= self.tolerance
+        return Pair(tensor, reference, permutation, measures, basis, Verdict.AGREES if agrees else Verdict.DIFFERS)
 
     def strictly(self, tensor: int, reference: int, basis: Basis) -> Pair:
         """Allowing for layouts and axes of size 1, and no more."""
-        return self.best(tensor, reference, by_layout(self.ours.values[tensor], self.theirs.values[reference]), basis)
+        permutations = by_layout(self.actual.values[tensor], self.expected.values[reference]) or (None,)
+        return min(
+            (self.compared(tensor, reference, each, basis) for each in permutations), key=lambda pair: pair.error
+        )
 
     def loosely(self, tensor: int, reference: int, basis: Basis) -> Pair:
-        """In whatever arrangement fits best."""
-        arrangement = self.likeness(tensor, reference)[1] if self.same_size(tensor, reference) else None
-        return self.compared(tensor, reference, arrangement, basis)
+        """In whatever order fits best."""
+        permutation = self.likeness(tensor, reference).permutation if self.same_size(tensor, reference) else None
+        return self.compared(tensor, reference, permutation, basis)
 
     def agreeing(self, tensor: int, reference: int, basis: Basis) -> Pair | None:
-        """The pair, if some arrangement makes the two agree."""
-        ours, theirs = self.ours.values[tensor], self.theirs.values[reference]
-        if ours.size != theirs.size:
+        """The pair, if the two agree in some order."""
+        got, want = self.values(tensor, reference)
+        if got.size != want.size:
             return None
-        likeliest = (*by_layout(ours, theirs), SAME_ORDER)[0]
-        pair = self.compared(tensor, reference, likeliest, basis)
-        if pair.agrees:
-            return pair
-        want, places = self.theirs.numbers(reference), probe(ours, theirs)
-        sample, rows = places.samples(self.ours.numbers(tensor), want)
-        gaps = _finite(np.abs(rows - sample)).max(1)
-        near = np.flatnonzero(gaps <= self.tolerance * max(float(_finite(np.abs(want)).max()), FLOOR))
-        tries = (places.arrangements[row] for row in near[np.argsort(gaps[near], kind="stable")][:MOST_TRIES])
-        pairs = (self.compared(tensor, reference, each, basis) for each in tries if each != likeliest)
-        return next((pair for pair in pairs if pair.agrees), None)
+        if not got.size:
+            return self.compared(tensor, reference, SAME_ORDER, basis)
+        samples = sample_positions(got, want)
+        sample, rows = map(_without_masks, samples.take(numbers(got), numbers(want)))
+        gaps = np.abs(rows - sample).max(1)
+        # A sample may miss the largest element, on which the tolerance depends, so this bound is generous.
+        near = np.flatnonzero(gaps <= max(30 * self.tolerance, 0.1) * np.abs(rows).max(1) + _SIGMOID_NOISE)
+        tries = [samples.permutations[row] for row in near[np.argsort(gaps[near], kind="stable")][:MAX_TRIES]]
+        tries.sort(key=lambda each: each not in samples.permutations[: samples.usual])
+        return next((pair for each in tries if (pair := self.compared(tensor, reference, each, basis)).agrees), None)
 
-    def likeness(self, tensor: int, reference: int) -> tuple[float, Arrangement]:
-        """About how many digits two tensors of one size share, in their best arrangement: 0 if they are unrelated."""
-        ours, theirs = self.ours.values[tensor], self.theirs.values[reference]
-        if not ours.size:
-            return 0.0, SAME_ORDER
-        places = probe(ours, theirs)
-        sample, rows = map(_tamed, places.samples(self.ours.numbers(tensor), self.theirs.numbers(reference)))
-        shared, own, lengths = rows @ sample, sample @ sample, np.einsum("ij,ij->i", rows, rows)
-        distances = (own + lengths - 2 * shared) / np.maximum(lengths, max(float(own), 1e-30))
-        # Among dozens of arrangements one fits a little by chance, so an unusual one must fit far better.
-        row = int(np.concatenate([distances[: places.usual], 4 * distances[places.usual :]]).argmin())
-        count, total, theirs_total = len(sample), sample.sum(), rows[row].sum()
-        spreads = (own - total**2 / count) * (lengths[row] - theirs_total**2 / count)
-        correlation = (
-            (shared[row] - total * theirs_total / count) ** 2 / spreads if spreads > 1e-30 and count > 3 else 0
-        )
-        # Correlation forgives a wrong scale or offset; distance does not.
-        return (_digits(distances[row]) + min(_digits(1 - correlation), 1.5)) / 2, places.arrangements[row]
+    def likeness(self, tensor: int, reference: int) -> Likeness:
+        got, want = self.values(tensor, reference)
+        if not got.size:
+            return Likeness(0.0, False, SAME_ORDER)
+        samples = sample_positions(got, want)
+        sample, rows = map(_without_masks, samples.take(numbers(got), numbers(want)))
+        products, own, lengths = rows @ sample, float(sample @ sample), np.einsum("ij,ij->i", rows, rows)
+        squares = (own + lengths - 2 * products) / np.maximum(lengths, max(own, 1e-60))
+        # Among dozens of orders one fits a little by chance, so an unusual one must be twice as near.
+        row = int(np.concatenate([squares[: samples.usual], 4 * squares[samples.usual :]]).argmin())
+        distance, count = math.sqrt(max(squares[row], 0)), len(sample)
+        total, other_total = float(sample.sum()), float(rows[row].sum())
+        spreads = (own - total**2 / count) * (lengths[row] - other_total**2 / count)
+        correlated = count > 8 and spreads > 0 and (products[row] - total * other_total / count) ** 2 > spreads / 2
+        return Likeness(distance, bool(own and (distance < 0.1 or correlated)), samples.permutations[row])
 
 
-def _digits(squared: float) -> float:
-    return max(-math.log10(max(squared, 1e-8)) / 2, 0.0)
+def _overlaid(record: RunRecord, values: Mapping[int, Value]) -> RunRecord:
+    if not values:
+        return record
+    record.origin  # noqa: B018  (The copy shares what the record has worked out.)
+    other = copy(record)
+    other.values = ChainMap(cast("dict[int, Value]", values), cast("dict[int, Value]", record.values))
+    return other
 
 
-def _finite(array: Array) -> Array:
-    return np.where(np.isfinite(array), array, 0)
+def _with_scale_of(value: Value, other: Value) -> Value:
+    quant = other.quant
+    if value.quant or quant is None or is_float(value.dtype) or value.dtype.kind == "b":
+        return value
+    if is_float(other.dtype) and value.dtype.itemsize > 2:  # Text does not tell 2.0 from 2.
+        return Value.of(value.array, np.float32).with_layout(value.layout)
+    if quant.scale.size > 1:
+        return Value.of(value.array.reshape(other.shape)).with_quant(quant) if value.size == other.size else value
+    if {value.dtype.name, other.dtype.name} == {"int8", "uint8"}:  # Converters move between the two by adding 128.
+        shifted = value.array.astype(np.int16) + (128 if value.dtype == np.int8 else -128)
+        return Value.of(shifted).with_layout(value.layout).with_quant(quant)
+    return value.with_quant(quant)
 
 
-def _tamed(sample: Array) -> Array:
-    """Without NaN, Inf and mask values."""
-    return np.where(np.abs(sample) < 1e8, sample, 0).astype(np.float64)
+def _without_masks(sample: Array) -> Array:
+    return np.where((sample > MASK) & (sample < 1e30), sample, 0).astype(np.float64)

@@ -1,68 +1,68 @@
 """The ways in which two tensors of one size can hold the same elements in another order."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, permutations
 
 import numpy as np
 
 from runtime.layout import is_blocked
 from runtime.value import Array, Layout, Shape, Value
 
-PROBES = 96  # elements that are looked at to choose an arrangement
-MOST_TRANSPOSES = 24
+SAMPLE_COUNT = 96  # elements that are looked at to choose a permutation
+MAX_TRANSPOSES = 24
 
 
 @dataclass(frozen=True, slots=True)
-class Arrangement:
-    """With axes of size 1 left out and each side transposed so, the two run through their elements in step."""
+class Permutation:
+    """With axes of size 1 left out and each side transposed so, the two hold their elements in one order."""
 
-    ours: Shape | None = None
-    theirs: Shape | None = None
+    actual: Shape | None = None
+    expected: Shape | None = None
 
-    def brought(self, array: Array, shape: Shape) -> Array:
-        """The reference's array in our tensor's shape."""
-        if self.theirs:
-            array = array.squeeze().transpose(self.theirs)
-        if not self.ours:
+    def aligned(self, array: Array, shape: Shape) -> Array:
+        """The reference's array in the model's shape."""
+        if self.expected:
+            array = array.squeeze().transpose(self.expected)
+        if not self.actual:
             return array.reshape(shape)
         sizes = squeezed(shape)
-        return array.reshape([sizes[axis] for axis in self.ours]).transpose(np.argsort(self.ours)).reshape(shape)
+        return array.reshape([sizes[axis] for axis in self.actual]).transpose(np.argsort(self.actual)).reshape(shape)
 
 
-SAME_ORDER = Arrangement()
+SAME_ORDER = Permutation()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Probe:
-    """A few of our elements, and where each arrangement expects them in the reference."""
+class Samples:
+    """A few of the model's elements, and where each permutation expects them in the reference."""
 
-    arrangements: tuple[Arrangement, ...]
+    permutations: tuple[Permutation, ...]
     usual: int  # so many at the front are what the shapes and layouts suggest
-    ours: tuple[Array, ...]
-    theirs: tuple[Array, ...]  # one row for each arrangement
+    actual: tuple[Array, ...]
+    expected: tuple[Array, ...]  # one row for each permutation
 
-    def samples(self, ours: Array, theirs: Array) -> tuple[Array, Array]:
-        return np.atleast_1d(ours)[self.ours], np.atleast_1d(theirs)[self.theirs]
+    def take(self, actual: Array, expected: Array) -> tuple[Array, Array]:
+        return np.atleast_1d(actual)[self.actual], np.atleast_1d(expected)[self.expected]
 
 
 def squeezed(shape: Shape) -> Shape:
     return tuple(size for size in shape if size != 1)
 
 
-def by_layout(ours: Value, theirs: Value) -> tuple[Arrangement, ...]:
-    """The arrangements that the shapes and layouts account for. With none, the shapes differ."""
-    return _by_layout(ours.shape, ours.layout, theirs.shape, theirs.layout)
+def by_layout(actual: Value, expected: Value) -> tuple[Permutation, ...]:
+    """The permutations that the shapes and layouts account for. With none, the shapes differ."""
+    return _by_layout(actual.shape, actual.layout, expected.shape, expected.layout)
 
 
-def probe(ours: Value, theirs: Value) -> Probe:
-    return _probe(ours.shape, theirs.shape, by_layout(ours, theirs))
+def sample_positions(actual: Value, expected: Value) -> Samples:
+    return _sample_positions(actual.shape, expected.shape, by_layout(actual, expected))
 
 
 @lru_cache(4096)
-def _by_layout(a: Shape, a_layout: Layout | None, b: Shape, b_layout: Layout | None) -> tuple[Arrangement, ...]:
+def _by_layout(a: Shape, a_layout: Layout | None, b: Shape, b_layout: Layout | None) -> tuple[Permutation, ...]:
     alike = squeezed(a) == squeezed(b)
     found = []
     # Files often mislabel layouts, so an image whose shape shows that its channels moved needs no label.
@@ -71,10 +71,10 @@ def _by_layout(a: Shape, a_layout: Layout | None, b: Shape, b_layout: Layout | N
         orders = [(0, *range(2, len(b)), 1), (0, len(b) - 1, *range(1, len(b) - 1))]
         for order in orders if a_layout is Layout.NHWC else reversed(orders):
             if tuple(b[axis] for axis in order) == a:
-                found.append(Arrangement(theirs=_without_ones(order, b)))
+                found.append(Permutation(expected=_without_ones(order, b)))
     if is_blocked(a, a_layout) or is_blocked(b, b_layout) or {len(a), len(b)} == {4, 5}:
-        found += [Arrangement(ours=order) for order in _unblocking(a, b)]
-        found += [Arrangement(theirs=order) for order in _unblocking(b, a)]
+        found += [Permutation(actual=order) for order in _unblocking(a, b)]
+        found += [Permutation(expected=order) for order in _unblocking(b, a)]
     return tuple(dict.fromkeys([*found[:1], SAME_ORDER] if alike else found))
 
 
@@ -93,28 +93,28 @@ def _without_ones(order: Shape, shape: Shape) -> Shape:
 
 
 @lru_cache(512)
-def _probe(a: Shape, b: Shape, suggested: tuple[Arrangement, ...]) -> Probe:
+def _sample_positions(a: Shape, b: Shape, suggested: tuple[Permutation, ...]) -> Samples:
     usual = suggested or (SAME_ORDER,)
     others = [
         SAME_ORDER,
-        *(Arrangement(theirs=order) for order in _transposes(squeezed(b), squeezed(a))),
-        *(Arrangement(ours=order) for order in _transposes(squeezed(a), squeezed(b))),
+        *(Permutation(expected=order) for order in _transposes(squeezed(b), squeezed(a))),
+        *(Permutation(actual=order) for order in _transposes(squeezed(a), squeezed(b))),
     ]
-    arrangements = tuple(dict.fromkeys([*usual, *others]))
+    permutations = tuple(dict.fromkeys([*usual, *others]))
     size = math.prod(a)
-    places = np.arange(size) if size <= PROBES else np.random.default_rng(0).integers(size, size=PROBES)
+    places = np.arange(size) if size <= SAMPLE_COUNT else np.random.default_rng(0).integers(size, size=SAMPLE_COUNT)
 
-    def expected(arrangement: Arrangement) -> Array:
+    def positions(permutation: Permutation) -> Array:
         moved = places
-        if arrangement.ours:
-            moved = _transposed(moved, squeezed(a), arrangement.ours)
-        if arrangement.theirs:
-            shape = tuple(squeezed(b)[axis] for axis in arrangement.theirs)
-            moved = _transposed(moved, shape, tuple(np.argsort(arrangement.theirs)))
+        if permutation.actual:
+            moved = _transposed(moved, squeezed(a), permutation.actual)
+        if permutation.expected:
+            shape = tuple(squeezed(b)[axis] for axis in permutation.expected)
+            moved = _transposed(moved, shape, tuple(np.argsort(permutation.expected)))
         return moved
 
-    theirs = np.stack([expected(each) for each in arrangements])
-    return Probe(arrangements, len(usual), np.unravel_index(places, a or (1,)), np.unravel_index(theirs, b or (1,)))
+    expected = np.stack([positions(each) for each in permutations])
+    return Samples(permutations, len(usual), np.unravel_index(places, a or (1,)), np.unravel_index(expected, b or (1,)))
 
 
 def _transposed(places: Array, shape: Shape, order: Shape) -> Array:
@@ -127,11 +127,11 @@ def _transposes(shape: Shape, target: Shape) -> Iterator[Shape]:
     """All of them up to rank 4. Above that, those that reach the target's shape or move a single axis."""
     axes = range(len(shape))
     if len(shape) <= 4:
-        yield from islice(permutations(axes), 1, None)
+        yield from itertools.islice(itertools.permutations(axes), 1, None)
         return
     if len(shape) <= 7 and sorted(shape) == sorted(target):
-        fitting = (order for order in permutations(axes) if tuple(shape[axis] for axis in order) == target)
-        yield from islice(fitting, MOST_TRANSPOSES)
-    for source, place in permutations(axes, 2):
+        fitting = (order for order in itertools.permutations(axes) if tuple(shape[axis] for axis in order) == target)
+        yield from itertools.islice(fitting, MAX_TRANSPOSES)
+    for source, place in itertools.permutations(axes, 2):
         rest = [axis for axis in axes if axis != source]
         yield (*rest[:place], source, *rest[place:])

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from inspector.compare.ends import reference_inputs
 from inspector.job import Job
+from inspector.references.inputs import reference_inputs
 from inspector.sensitivity.layers import Boundary, Layer, tensors_read
 from runtime.errors import RunError
 from runtime.execute import State, Stepper

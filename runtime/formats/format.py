@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from runtime.model import Model
+from runtime.model import Model, Op
 from runtime.plan.draft import Draft, Section
 from runtime.value import Array, Value
 
@@ -42,6 +42,10 @@ class Format:
     write_cut: Callable[[Model, Cut], bytes] | None = None  # gives the contents of the new file
     # How its engine turns ops into commands. Without this, the plan has one command for each op.
     lower: Callable[[Draft, Sequence[Section]], None] | None = None
+    # For `set`: the attributes that an op takes but the file may leave out, each with a value of the right type.
+    optional_attributes: Callable[[Op], Mapping[str, Any]] = lambda op: {}
+    # `Op.variant` after an attribute was changed, where that is more than the attribute's own word.
+    variant: Callable[[Op], str] = lambda op: op.variant
 
 
 def lazy(name: str) -> Callable[..., Any]:

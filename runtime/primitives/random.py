@@ -1,4 +1,4 @@
-"""Random numbers that every run repeats. They are never the engine's own, and a model that draws says so on opening."""
+"""Random numbers that every run repeats. They are never the engine's own, as a note says on opening."""
 
 import zlib
 from typing import Literal
@@ -14,7 +14,15 @@ Distribution = Literal["normal", "uniform"]
 def random_sample(distribution: Distribution, a: float, b: float, shape: Shape, dtype: DType, *, key: str) -> Value:
     """`a` and `b` are the mean and deviation, or the bounds.
 
-    Keyed by the result's name, a model and its conversion draw alike, so they can be compared past the draw.
+    Keyed by the result's name, a model and its conversion get the same samples, and can be compared past them.
     """
     generator = np.random.default_rng(zlib.crc32(key.encode()))
-    return derive("random", Kind.RANDOM, (), tuple(shape), dtype, lambda: getattr(generator, distribution)(a, b, shape))
+    parameters = Value.of(a, np.float64), Value.of(b, np.float64)
+    return derive(
+        distribution,
+        Kind.RANDOM,
+        parameters,
+        tuple(shape),
+        dtype,
+        lambda: getattr(generator, distribution)(a, b, shape),
+    )

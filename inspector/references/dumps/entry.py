@@ -1,29 +1,31 @@
-"""One tensor of a dump."""
+"""What the readers of dumps share: one dumped tensor, and the run that they make together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 
+from inspector.references.base import Claim, ReferenceRun
+from runtime.metrics import is_numeric
 from runtime.model import Model, Op
+from runtime.record import RunRecord
 from runtime.value import Value
 
 
-class Trust(Enum):
-    """How far a file's name tells which tensor it holds."""
-
-    CERTAIN = auto()
-    OPERAND = auto()  # the engine may have broadcast it first, or have put an op's operands in another order
-    NAMED = auto()  # fusion may have given the name to another value
-    GUESS = auto()  # a step inside the engine, which need not be any tensor of the file
-
-
 @dataclass(frozen=True, slots=True, eq=False)
-class Entry:
+class DumpEntry:
     label: str
-    value: Value  # flat, if the dump gives no shape
-    tensor: int | None
-    trust: Trust
-    reader: Op | None = None  # the op whose operand it is
+    value: Value | str  # flat, if the dump gives no shape; or else the reason why it cannot be used
+    claim: Claim
+
+
+def as_run(entries: Sequence[DumpEntry], *, by_engine: bool = False) -> ReferenceRun:
+    values = {
+        i: each.value for i, each in enumerate(entries) if isinstance(each.value, Value) and is_numeric(each.value)
+    }
+    record = RunRecord([entry.label for entry in entries], values, parents=dict.fromkeys(values, ()))
+    skipped = [entry for entry in entries if isinstance(entry.value, str)]
+    more = f", and so are {len(skipped) - 1:,} more" if skipped[1:] else ""
+    notes = [f"{entry.label} is left out, since {entry.value}{more}." for entry in skipped[:1]]
+    return ReferenceRun(record, {index: entries[index].claim for index in values}, notes, by_engine)
 
 
 def ops_by_file_name(model: Model, spelt: Callable[[str], str]) -> dict[str, Op | None]:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from inspector.references.dumps.entry import Entry, Trust, in_slot, ops_by_file_name
+from inspector.references.base import Claim, Trust
+from inspector.references.dumps.entry import DumpEntry, in_slot, ops_by_file_name
 from inspector.tensor_files.reading import reading, unreadable
 from inspector.tensor_files.text import read_numbers
-from runtime.model import Model, Op
+from runtime.model import Model
 from runtime.value import Value
 
 _SLOT = re.compile(r"(.*)_(\d{1,4})", re.ASCII)
@@ -18,18 +18,12 @@ _RASTER = re.compile(r"(.*)_raster_(\d{1,6})", re.ASCII)
 _OUTPUT = re.compile(r"\d+_\d{1,4}\.txt|output\.txt", re.ASCII)
 
 
-def read(files: Sequence[Path], model: Model) -> list[Entry]:
-    names = _Names(model)
-    found = {path: meaning for path in files if (meaning := names.meaning(path.name))}
-    if all(meaning.tensor is None for meaning in found.values()):
+def read(files: Sequence[Path], model: Model) -> list[DumpEntry]:
+    names = CommandNames(model)
+    found = {path: claim for path in files if (claim := names.claim(path.name))}
+    if all(claim.tensor is None for claim in found.values()):
         return []
-    return [Entry(path.name, _value(path), *meaning) for path, meaning in found.items()]
-
-
-class _Meaning(NamedTuple):
-    tensor: int | None
-    trust: Trust
-    reader: Op | None = None
+    return [DumpEntry(path.name, _value(path), claim) for path, claim in found.items()]
 
 
 def _value(path: Path) -> Value:
@@ -47,25 +41,25 @@ def _spelt(name: str) -> str:
     return name.replace("/", "_")
 
 
-class _Names:
+class CommandNames:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.ops = ops_by_file_name(model, _spelt)
         self.ends = {f"{_spelt(model.labels[index])}.txt": index for index in (*model.inputs, *model.outputs)}
 
-    def meaning(self, name: str) -> _Meaning | None:
+    def claim(self, name: str) -> Claim | None:
         """The tensor that a file holds; None for a file that is no tensor."""
         if name in self.ends:
-            return _Meaning(self.ends[name], Trust.NAMED)
+            return Claim(self.ends[name], Trust.NAMED)
         if _OUTPUT.fullmatch(name):  # numbered as the tool was told to, which may not be the model's order
-            return _Meaning((self.model.outputs[0] if len(self.model.outputs) == 1 else None), Trust.NAMED)
+            return Claim((self.model.outputs[0] if len(self.model.outputs) == 1 else None), Trust.NAMED)
         if not (parts := _SLOT.fullmatch(name)):
             return None
         command, slot = parts.groups()
         if op := self.ops.get(command):
-            return _Meaning(in_slot(op.outputs, slot), Trust.CERTAIN)
+            return Claim(in_slot(op.outputs, slot), Trust.CERTAIN)
         if op := self.ops.get(command.removeprefix("Input_")):
-            return _Meaning(in_slot(op.inputs, slot), Trust.OPERAND, op)
+            return Claim(in_slot(op.inputs, slot), Trust.OPERAND, op)
         if (raster := _RASTER.fullmatch(command)) and (op := self.ops.get(raster[1])):
-            return _Meaning(in_slot(op.outputs, slot), Trust.GUESS)
-        return _Meaning(None, Trust.GUESS)
+            return Claim(in_slot(op.outputs, slot), Trust.GUESS)
+        return Claim(None, Trust.GUESS)

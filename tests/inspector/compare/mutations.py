@@ -91,7 +91,7 @@ def trials(job, count, seed, tolerance=1e-3):
 
     Its own result changes by more than the tolerance, and some of that reaches an output or stops the run.
     """
-    rng, before = np.random.default_rng(seed), record_run(job.stepper(), lambda: None)
+    rng, before = np.random.default_rng(seed), record_run(job.stepper())
     ops = list(dict.fromkeys(op for tensor, op in before.ops.items() if before.varies(tensor)))
     for _ in range(count * 40):
         op = ops[rng.integers(len(ops))]

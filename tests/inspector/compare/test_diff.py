@@ -7,7 +7,7 @@ import pytest
 import samples
 from inspector.compare.diff import compare
 from inspector.job import Job
-from runtime.errors import RunError, UsageError
+from runtime.errors import UsageError
 from tests.inspector.compare.mutations import nameless
 from tests.inspector.compare.networks import Net
 from tests.oracles.onnx import make_model, noise, opened, run_onnxruntime
@@ -90,10 +90,11 @@ def test_a_shape_that_differs_is_found_although_the_run_then_fails():
     assert "The model stopped early" in report.text()
 
 
-def test_a_run_that_fails_with_no_difference_is_an_error():
+def test_a_run_that_fails_with_no_difference_gives_no_answer():
     net = built(lambda net: net.Unheard(net.Tanh("x")))
-    with pytest.raises(RunError, match="Unheard"):
-        compare(net.job(), net.model())
+    comparison = compare(net.job(), net.model())
+    assert comparison.exit_status == 2
+    assert "Unheard" in comparison.report().text()
 
 
 @pytest.mark.parametrize(("shape", "agrees"), [([1, 4, 6, 1], True), ([6, 4], False), ([24], False)])
@@ -309,7 +310,7 @@ def test_the_work_of_pairing_grows_in_step_with_the_model(monkeypatch):
     from tests.benchmarks.diff_speed import chain
 
     measured, measure = [], pair.measure
-    monkeypatch.setattr(pair, "measure", lambda *arrays: measured.append(1) or measure(*arrays))
+    monkeypatch.setattr(pair, "measure", lambda *arrays, **more: measured.append(1) or measure(*arrays, **more))
     options = Net(8, 8).job("x").options
     comparison = compare(
         Job(chain(1000, fault=1.0), replace(options, arrays={"x0": noise(8, 8)})), nameless(chain(1000))

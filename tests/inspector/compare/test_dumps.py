@@ -136,8 +136,9 @@ def test_a_dump_of_nothing_in_the_model_is_refused(job, tmp_path):
     (tmp_path / "other_0").write_text("1 2 3")
     with pytest.raises(FileError, match="none of its files"):
         compare(job, tmp_path)
-    with pytest.raises(UsageError, match="could be paired"):
-        compare(job, write_npz(tmp_path, {"other": np.ones(3)}))
+    comparison = compare(job, write_npz(tmp_path, {"other": np.ones(3), "more": np.ones(5)}))
+    assert comparison.exit_status == 2
+    assert "could be paired" in comparison.report().text()
 
 
 def test_mnns_own_gelu_is_said_to_be_approximate(tmp_path):
@@ -147,4 +148,4 @@ def test_mnns_own_gelu_is_said_to_be_approximate(tmp_path):
     np.savez(tmp_path / "dump.npz", **inputs, **mnn.run(model.path, inputs, [model.labels[model.outputs[0]]]))
     report = compare(Job(model, InputOptions()), tmp_path / "dump.npz").report()
     assert report.data["first"]["max_abs"] == pytest.approx(0.00018, rel=0.05)
-    assert "only approximates the tanh in GELU" in report.text()
+    assert "approximate the tanh in GELU" in report.text()

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspector.compare.fingerprint import fingerprint
+from inspector.compare.match.fingerprint import fingerprint
 from inspector.compare.pair import Basis, Sides
 from runtime.record import RunRecord
 from runtime.value import Layout, Value
@@ -23,7 +23,7 @@ def transposed(draw):
 def test_any_transposition_agrees_even_after_flattening(arrays, flatten, swap):
     ours, theirs = (arrays[0], arrays[1].ravel() if flatten else arrays[1])[:: -1 if swap else 1]
     both = sides(Value.of(ours), Value.of(theirs))
-    np.testing.assert_array_equal(both.brought(both.agreeing(0, 0, Basis.VALUE)), ours)
+    np.testing.assert_array_equal(both.aligned_reference(both.agreeing(0, 0, Basis.VALUE)), ours)
 
 
 @given(transposed(), st.floats(0, 1))

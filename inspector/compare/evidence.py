@@ -1,0 +1,134 @@
+"""What stands between "no tensor differs" and "the models agree".
+
+Agreeing means that every output was compared, on inputs that exercise the model, and matched.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from inspector.compare.localize import failed_op
+from inspector.compare.run import RunComparison
+from inspector.inputs.sources import listed
+from runtime.errors import Unsupported
+from runtime.formats.registry import FORMATS
+from runtime.metrics import numbers
+from runtime.model import Trait
+from runtime.text import plural
+from runtime.value import is_float
+
+
+class Outcome(StrEnum):
+    AGREE = "agree"
+    DIFFER = "differ"
+    NO_ANSWER = "no answer"
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """Something about a comparison besides its pairs. By its outcome, it is a finding, a gap or only a note."""
+
+    kind: str
+    outcome: Outcome
+    message: str
+    op: int | None = None
+
+
+def remarks(run: RunComparison, reference_name: str) -> Iterator[Remark]:
+    yield from _failures(run, reference_name)
+    if not run.sides.actual.failure and not run.sides.expected.failure:
+        yield from _missing_outputs(run, reference_name)
+    yield from _unsampled_randomness(run)
+
+
+def _failures(run: RunComparison, name: str) -> Iterator[Remark]:
+    failure, other = run.sides.actual.failure, run.sides.expected.failure
+    if failure:
+        # An op that opscope lacks says nothing about the model, and neither does an input that both sides refuse.
+        is_finding = not other and not isinstance(failure.__cause__, Unsupported)
+        outcome, but = (Outcome.DIFFER, f", but {name} runs to its end") if is_finding else (Outcome.NO_ANSWER, "")
+        yield Remark("failure", outcome, f"The model stopped early{but}. {failure}", failure.op)
+    if other and failed_op(run.sides.expected):
+        yield Remark("reference failure", Outcome.NO_ANSWER, f"The reference {name} stopped early. {other}")
+
+
+def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
+    actual, expected, model = run.sides.actual, run.sides.expected, run.job.model
+    compared = {actual.origin[tensor] for tensor in run.pairs}
+    if missing := [each for each in run.wanted if each in actual.values and actual.origin[each] not in compared]:
+        names = listed([model.labels[each] for each in missing])
+        last = next((tensor for tensor in reversed(run.pairs) if tensor in actual.ops and actual.varies(tensor)), None)
+        if last is None:
+            how = f"No tensor of {name} could be paired with one that {model.path.name} computes."
+        else:
+            how = f"Add it to the reference, or compare a part on purpose, as in --only {model.labels[last]!r}."
+        outputs = "output" if len(missing) == 1 else "outputs"
+        yield Remark("not compared", Outcome.NO_ANSWER, f"{name} has nothing for the {outputs} {names}. {how}")
+    if not run.job.only:
+        kept = {expected.origin[run.pairs[tensor].reference] for tensor in run.wanted if tensor in run.pairs}
+        if lost := [each for each in expected.outputs if each in expected.values and expected.origin[each] not in kept]:
+            names = listed([expected.labels[each] for each in lost])
+            message = (
+                f"The model lacks {plural(len(lost), 'output')} that {name} has: {names}. "
+                "To compare only what it has, name its outputs with --only."
+            )
+            yield Remark("lost output", Outcome.DIFFER, message)
+
+
+def _unsampled_randomness(run: RunComparison) -> Iterator[Remark]:
+    if (tensor := unpaired_sample(run)) is not None:
+        message = (
+            f"Op {run.sides.actual.ops[tensor].title} samples random numbers, and the reference does not hold them, so "
+            f"what follows cannot be compared. Add {run.job.model.labels[tensor]!r} to the reference."
+        )
+        yield Remark("random", Outcome.NO_ANSWER, message, run.sides.actual.ops[tensor].index)
+
+
+def unpaired_sample(run: RunComparison) -> int | None:
+    """Random numbers of the model that the first wrong tensor depends on, and that the reference does not show."""
+    actual = run.sides.actual
+    upstream = actual.ancestors([run.wrong.tensor], lambda each: each not in run.pairs) if run.wrong else ()
+    random = (each for each in upstream if each in actual.ops and Trait.RANDOM in actual.ops[each].traits)
+    return next((each for each in random if each not in run.pairs), None)
+
+
+def unexercised_outputs(run: RunComparison) -> dict[int, str]:
+    """The outputs that agree without showing anything, each with words for what it holds on both sides."""
+    found = {}
+    for tensor in run.wanted:
+        if tensor in run.pairs and not run.pairs[tensor].differs:
+            value = run.sides.actual.values[tensor]
+            if not value.size:
+                found[tensor] = "is empty"
+            elif is_float(value.dtype) and np.isnan(array := numbers(value)).any():
+                found[tensor] = f"is NaN in {np.isnan(array).sum():,} of its {plural(value.size, 'element')}"
+            elif is_float(value.dtype) and np.isinf(array).all():
+                found[tensor] = "is Inf everywhere"
+    return found
+
+
+def engine_bugs(run: RunComparison) -> list[Remark]:
+    """The engine's own run shows whether a known bug strikes. Against anything else, knowing of it is a finding."""
+    job, actual = run.job, run.sides.actual
+    ran = {op.index for op in actual.ops.values()}
+    bugs = [bug for bug in FORMATS[job.model.format].engine_bugs(job.model, actual.values) if bug.op in ran]
+    by_engine = run.reference_run.by_engine
+    return [
+        Remark("engine bug", Outcome.AGREE if bug.harmless or by_engine else Outcome.DIFFER, bug.message, bug.op)
+        for bug in bugs
+        if not by_engine or run.wrong
+    ]
+
+
+def branches_not_run(run: RunComparison) -> set[tuple[int, int]]:
+    """Each op that ran, with each of its subgraphs that did not."""
+    model, ops = run.job.model, {op.index: op for op in run.sides.actual.ops.values()}
+    entered = {model.graph_of[index] for index in ops}
+    return {
+        (index, graph)
+        for index, op in ops.items()
+        for graph in op.subgraphs
+        if graph not in entered and any(not each.declares for each in model.ops_of(graph))
+    }

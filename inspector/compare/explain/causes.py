@@ -1,0 +1,130 @@
+"""Sentences on what is behind a difference."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from inspector.compare.answer import Answer
+from inspector.compare.excuses import narrowest_choice, steps_apart
+from inspector.compare.isolate import Isolator
+from inspector.compare.localize import Fault
+from inspector.compare.pair import NOISE, Pair, Pairs, Sides
+from inspector.compare.run import RunComparison
+from runtime.metrics import measure, numbers
+from runtime.record import NO_WORK, RunRecord
+from runtime.text import plural, show_number
+
+_RELATIVE_WIDTH = 16  # A tensor is swamped by a neighbour whose values are so many times larger.
+
+
+def causes(answer: Answer, fault: Fault) -> Iterator[str]:
+    run, pair = answer.run, fault.wrong
+    sides, actual = run.sides, run.sides.actual
+    yield from _same_values(sides, pair)
+    if not sides.expected.has_edges and sides.expected.values[pair.reference].size < actual.values[pair.tensor].size:
+        yield "The dump has too few numbers for it: the run had another input size, or the file is cut short."
+    if pair.tensor in actual.repeated:
+        yield "It lies in a loop and holds the last iteration, so the fault may be anywhere in the loop's body."
+    if pair.error <= sides.tolerance:
+        yield "Its own error is within the tolerance, but it is by far the largest, and later ops amplify it."
+    yield from _near_ties(actual, fault)
+    yield from _approximations(run, run.drift or [pair.tensor])
+    if run.drift is not None:
+        yield _drift(run, run.drift, pair)
+    elif actual.values[pair.tensor].quant and answer.own is None and steps_apart(sides, pair) is None:
+        yield "Quantised tensors always differ a little from float ones."
+    computed = (each for each in run.pairs.values() if each.tensor in actual.ops and each.tensor not in run.wanted)
+    if not answer.reference.takes_any_input and not any(each.agrees for each in computed) and not _inputs_agree(run):
+        yield "Nothing that an op computes agrees. Check that the dump was made from the same input."
+    outputs = [run.pairs[each] for each in run.wanted if each in run.pairs]
+    if outputs and all(each.agrees for each in outputs):
+        yield "On this input, the outputs still agree."
+
+
+def _inputs_agree(run: RunComparison) -> bool:
+    return all(each in run.pairs and run.pairs[each].agrees for each in run.job.needed_inputs)
+
+
+def _same_values(sides: Sides, pair: Pair) -> Iterator[str]:
+    got, want = sides.arrays(pair.tensor, pair.reference)
+    if got.size == want.size > 1 and measure(np.sort(got, None), np.sort(want, None)).scaled <= NOISE * 10:
+        in_order = measure(got.ravel(), want.ravel()).scaled <= sides.tolerance
+        if in_order and pair.permutation is None:
+            yield "Both hold the same values in the same order, and only the shape differs."
+        else:
+            yield "Both hold the same values, in another order."
+
+
+def _near_ties(actual: RunRecord, fault: Fault) -> Iterator[str]:
+    for tensor in (each for each in fault.span.actual if each in actual.ops):
+        if (gap := narrowest_choice(actual, tensor)) is not None:
+            yield (
+                f"Op {actual.ops[tensor].title} chooses among scores that are nearly tied (a gap of {gap:.1g}), so "
+                "rounding alone can make two right runs pick other positions. That could explain the difference."
+            )
+            return
+
+
+def _drift(run: RunComparison, own: Pairs, first: Pair) -> str:
+    sides, ops = run.sides, run.sides.actual.ops
+    at_outputs = show_number(max(run.pairs[each].error for each in run.wanted if each in run.pairs), 2)
+    if sides.carried or (run.job.feed.number and not run.job.sequence.independent):
+        return (
+            f"No op is at fault in this run: this is slow drift of the carried state, now {at_outputs} at the outputs."
+        )
+    before = max((each.error for each in Isolator(sides, run.pairs).pairs_before(first.tensor)), default=0.0)
+    if 0 < 30 * before < first.error and first.tensor in own and own[first.tensor].agrees:
+        error = show_number(
+            max(each.measures.unmasked for each in Isolator(sides, run.pairs).pairs_before(first.tensor)), 2
+        )
+        return f"The op itself is right: on the reference's inputs it agrees. It magnifies an error of {error} in them."
+    by_type: dict[str, list[float]] = {}
+    for tensor, pair in own.items():
+        by_type.setdefault(f"{ops[tensor].type} {ops[tensor].variant}".strip(), []).append(pair.error)
+    kind, errors = max(by_type.items(), key=lambda item: sum(item[1]))
+    largest = ops[max(own.values(), key=lambda pair: pair.error).tensor]
+    small = "single quantisation steps" if steps_apart(sides, first) is not None else "small errors"
+    return (
+        f"No single op is at fault: {small} add up to {at_outputs} at the outputs, most of them from {kind} "
+        f"({plural(len(errors), 'op')}, up to {show_number(max(errors), 2)} each). "
+        f"The largest is from op {largest.title}."
+    )
+
+
+def _approximations(run: RunComparison, tensors: Iterable[int]) -> Iterator[str]:
+    actual, expected = run.sides.actual, run.sides.expected
+    if not any("gelu_tanh" in actual.work.get(actual.origin[each], NO_WORK).primitives for each in tensors):
+        return
+    if any(work.primitives & {"gelu", "erf"} for work in expected.work.values()):
+        yield "The model computes GELU in its tanh form and the reference exactly, which differ by up to 0.00047."
+    elif not expected.has_edges:
+        yield "Engines approximate the tanh in GELU. In MNN's CPU kernel, that moves the result by up to 0.00018."
+
+
+def shared_scale(run: RunComparison, tensor: int) -> Iterator[str]:
+    """An op that joins tensors gives them all one scale, whether it quantises them before or after."""
+    actual = run.sides.actual
+    quant = actual.values[tensor].quant
+    if quant is None or quant.scale.size != 1:
+        return
+    nearby = actual.descendants([tensor], actual.only_moves) | actual.ancestors([tensor], actual.only_moves)
+    for joined in sorted(nearby & actual.values.keys(), key=actual.position.__getitem__):
+        parts = [each for each in actual.parents.get(joined, ()) if each in actual.values]
+        if len(parts) < 2 or not actual.only_moves(joined):
+            continue
+        peaks = {each: _peak(run, each) for each in parts}
+        narrow, wide = min(parts, key=peaks.__getitem__), max(parts, key=peaks.__getitem__)
+        if peaks[narrow] * _RELATIVE_WIDTH < peaks[wide]:
+            small, large = (f"{actual.labels[i]!r} (up to {show_number(peaks[i], 3)})" for i in (narrow, wide))
+            yield (
+                f"Op {actual.ops[joined].title} makes {small} share one scale of {quant.scale[0]:.3g} with {large}. "
+                "Make them separate outputs, bring them to one range, or keep this op in float."
+            )
+            return
+
+
+def _peak(run: RunComparison, tensor: int) -> float:
+    """Before quantisation, if the reference shows it."""
+    want = run.reference_of(tensor)
+    array = numbers(run.sides.actual.values[tensor]) if want is None else want
+    return float(np.abs(array).max(initial=0))

@@ -1,0 +1,139 @@
+"""The ops behind a difference, with their attributes and weights side by side."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product, zip_longest
+from typing import Any
+
+from inspector.compare.constants import MAX_OPS, compare_constants, constants_of
+from inspector.compare.match.structure import LINEAR
+from inspector.compare.pair import Sides
+from inspector.compare.span import Span, ops_in
+from inspector.report import Block, Row, Table
+from runtime.metrics import is_discrete
+from runtime.model import Op
+from runtime.primitives.elementwise import UNARY
+from runtime.record import NO_WORK, RunRecord
+from runtime.stats import stats
+from runtime.text import fitted, plural, show_number
+from runtime.value import Value, is_float, show_shape
+
+SPELT_OUT = 8  # A constant up to this size is shown whole.
+COLUMN = 48
+
+
+def described(record: RunRecord, op: Op, weights: bool) -> dict[str, Any]:
+    """For JSON."""
+    constants = {name: _summary(value, weights) for name, value in constants_of(record, op).items()}
+    return {"name": op.name, "type": op.type, "module": op.module, "attributes": dict(op.attrs), "constants": constants}
+
+
+def side_by_side(sides: Sides, around: Span, weights: bool) -> Iterator[Block]:
+    ops = ops_in(sides.actual, around.actual, around.actual_failed)
+    others = ops_in(sides.expected, around.expected, around.expected_failed)
+    unequal = unequal_attributes(ops[-MAX_OPS:], others[-MAX_OPS:])
+    if unequal:
+        yield f"The attributes differ: {'; '.join(unequal.values())}."
+    for each in compare_constants(sides, around):
+        how = "agrees with" if each.error <= sides.tolerance else f"differs by {show_number(each.error, 2)} from"
+        yield f"{each.name!r} {how} the reference's {each.reference_name!r}{each.proviso}."
+    if len(ops) == len(others) == 1 and ops[0].type == others[0].type and weights:
+        yield from _other_small_constants(sides, ops[0], others[0])
+    if around.actual_failed:
+        yield from _shared_constants(sides.actual, around.actual_failed)
+    yield from _lost_activation(sides, around)
+
+    def lines(record: RunRecord, shown: list[Op]) -> Iterator[str]:
+        if len(shown) > MAX_OPS:
+            yield f"({plural(len(shown) - MAX_OPS, 'earlier op')})"
+        for op in shown[-MAX_OPS:]:
+            yield op.title
+            for key, value in sorted(op.attrs.items(), key=lambda item: _plain(item[0]) not in unequal):
+                yield f"{'≠' if _plain(key) in unequal else ' '} {key} = {value}"
+            for name, value in constants_of(record, op).items():
+                yield f"  {fitted(name, 18).rstrip()}: {_summary(value, weights)}"
+
+    columns = {
+        title: [fitted(line, COLUMN).rstrip() for line in lines(record, shown)]
+        for title, record, shown in (("model", sides.actual, ops), ("reference", sides.expected, others))
+        if shown
+    }
+    if sum(map(len, columns.values())) > 1:
+        yield ""
+        yield Table(list(columns), [Row(cells) for cells in zip_longest(*columns.values(), fillvalue="")])
+
+
+def _other_small_constants(sides: Sides, op: Op, other: Op) -> Iterator[str]:
+    """Scalars, axes and integer biases, which are matched by their slots."""
+    own, wanted = constants_of(sides.actual, op), constants_of(sides.expected, other)
+    for (name, value), other_value in (
+        zip(own.items(), wanted.values(), strict=False) if len(own) == len(wanted) else ()
+    ):
+        here, there = _summary(value, True), _summary(other_value, True)
+        if here != there and (value.size != other_value.size or value.size == 1 or is_discrete(value)):
+            yield f"{name!r} is {here} here and {there} there."
+
+
+def _shared_constants(record: RunRecord, op: Op) -> Iterator[str]:
+    """A weight that does not fit is often another op's, as when an optimiser gives two of them one name."""
+    assert record.stepper is not None
+    model = record.stepper.model
+    for tensor in op.reads:
+        value, others = model.tensors[tensor].stored_value(), sorted(set(model.readers[tensor]) - {op.index})
+        if value and value.size > 1 and is_float(value.dtype) and others:
+            reader = model.ops[others[0]].title
+            yield f"{model.labels[tensor]!r} ({show_shape(value.shape)}) is also read by op {reader}."
+
+
+def _lost_activation(sides: Sides, around: Span) -> Iterator[str]:
+    def activations(record: RunRecord, tensors: list[int]) -> list[int]:
+        works = {each: record.work.get(each, NO_WORK) for each in tensors}
+        return [
+            each for each, work in works.items() if work.primitives & UNARY.keys() - LINEAR or "clip" in work.primitives
+        ]
+
+    own, others = activations(sides.actual, around.actual), activations(sides.expected, around.expected)
+    is_quantised = any(sides.actual.values[each].quant for each in around.actual)  # Its range can be the activation.
+    if others and around.actual and not own and not is_quantised:
+        yield f"The reference has op {sides.expected.ops[others[0]].title} here, and the model has no activation."
+
+
+def unequal_attributes(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:
+    """Attributes that both sides have under one name, with other values. Words differ by format, so need one type."""
+    found = {}
+    for op, other in product(ops, others):
+        settings = {_plain(key): value for key, value in other.attrs.items()}
+        for key, value in op.attrs.items():
+            if _plain(key) in settings and _are_unequal(value, settings[_plain(key)], op.type == other.type):
+                here, there = (fitted(str(each), 32).rstrip() for each in (value, settings[_plain(key)]))
+                found[_plain(key)] = f"{key} is {here} here and {there} there"
+    return found
+
+
+def _are_unequal(value: object, other: object, same_type: bool) -> bool:
+    """Numbers are compared as numbers: 1, 1.0, True and (1, 1) are one setting, and so are 1e-5 and its float32."""
+    own, rival = _as_numbers(value), _as_numbers(other)
+    if own is None or rival is None:
+        return same_type and type(value) is type(other) and value != other
+    if len(own) != len(rival) and 1 not in (len(own), len(rival)):
+        return same_type and bool(own and rival)
+    pairs = product(own, rival) if len(own) != len(rival) else zip(own, rival, strict=True)
+    return not all(math.isclose(a, b, rel_tol=1e-6) or (math.isnan(a) and math.isnan(b)) for a, b in pairs)
+
+
+def _as_numbers(setting: Any) -> list[float] | None:
+    items = setting if isinstance(setting, tuple | list) else [setting]
+    return [float(each) for each in items] if all(isinstance(each, int | float) for each in items) else None
+
+
+def _summary(value: Value, weights: bool) -> str:
+    if not weights and (is_float(value.dtype) or value.quant or value.size > SPELT_OUT):
+        return f"{show_shape(value.shape)} {value.dtype.name}"
+    if value.size <= SPELT_OUT:
+        return ", ".join(map(show_number, value.real.ravel().tolist())) or "empty"
+    found = stats(value.real)
+    return f"{show_shape(value.shape)}, {show_number(found.min, 3)} to {show_number(found.max, 3)}"
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "")

@@ -1,0 +1,90 @@
+"""From the first tensor that is proven wrong to the op at fault, or else to the range of ops that holds it.
+
+The fault lies after the last tensors that are proven right, and at or before the first that is proven wrong.
+"""
+
+from dataclasses import dataclass
+
+from inspector.compare.constants import compare_constants
+from inspector.compare.isolate import Isolator
+from inspector.compare.pair import Pair, Pairs, Sides, Verdict
+from inspector.compare.repairs import Repair, find_repair
+from inspector.compare.span import Span, span
+from inspector.compare.substitution import earlier_fault
+from runtime.model import Op
+from runtime.record import RunRecord, Tick
+
+MAX_NARROWINGS = 3
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fault:
+    wrong: Pair  # the first pair that is proven wrong
+    span: Span
+    suspects: list[int]  # a tensor for each op that may be at fault, in order
+    likeliest: int | None  # the one that the evidence points to, if it points to any
+    repair: Repair | None = None
+
+    @property
+    def tensor(self) -> int:
+        return self.wrong.tensor if self.likeliest is None else self.likeliest
+
+
+def localize(sides: Sides, pairs: Pairs, wrong: Pair | None, is_drift: bool, tick: Tick) -> tuple[Pairs, Fault | None]:
+    """The pairs come back with those that the experiments have found."""
+    actual = sides.actual
+    if wrong and (is_drift or wrong.tensor not in actual.ops):
+        return pairs, Fault(wrong, Span([wrong.tensor], [wrong.reference]), [], None)
+    witnesses: list[int] = []
+    for _ in range(MAX_NARROWINGS):
+        op = actual.ops[wrong.tensor] if wrong else failed_op(actual)
+        if op is None or (wrong and wrong.error <= sides.tolerance):
+            break
+        if (found := earlier_fault(sides, pairs, wrong, op, tick)) is None or found[0].agrees:
+            break
+        wrong, witnesses = found[0], witnesses + found[1]
+        merged = pairs | {wrong.tensor: wrong}
+        pairs = {tensor: merged[tensor] for tensor in actual.values if tensor in merged}
+        if sides.expected.has_edges:
+            break
+    if wrong is None:
+        return pairs, None
+    around = span(sides, pairs, wrong)
+    suspects = _suspects(sides, pairs, around, witnesses)
+    if len(suspects) > 1 and (blamed := _with_wrong_constant(sides, around, suspects)) is not None:
+        return pairs, Fault(wrong, around, suspects, blamed)
+    # The repairs start from the reference's values, so that earlier rounding does not hide their success.
+    replayed, own = Isolator(sides, pairs).replayed(wrong.tensor) or (sides, wrong)
+    if repair := None if own.agrees else find_repair(replayed, suspects, own, tick):
+        return pairs, Fault(wrong, around, suspects, repair.tensor, repair)
+    return pairs, Fault(wrong, around, suspects, suspects[0] if len(suspects) == 1 else None)
+
+
+def failed_op(record: RunRecord) -> Op | None:
+    return record.stepper.model.ops[record.failure.op] if record.stepper and record.failure else None
+
+
+def _suspects(sides: Sides, pairs: Pairs, around: Span, witnesses: list[int]) -> list[int]:
+    """A tensor is cleared if it also feeds a right tensor, through ops that pass on all of it.
+
+    A copy is cleared if the reference has a graph, since `earlier_fault` has then tried the reference's order on it.
+    """
+    actual, end = sides.actual, around.actual[-1]
+    right = {tensor for tensor, pair in pairs.items() if pair.verdict not in (Verdict.DIFFERS, Verdict.REWRITTEN)}
+    cleared = {*witnesses, *(right - set(around.actual))} & actual.values.keys()
+    for tensor in sorted(actual.ancestors(cleared) & actual.values.keys(), key=lambda each: -actual.position[each]):
+        readers = (each for each in actual.children.get(tensor, ()) if each in cleared)
+        size = actual.values[tensor].size
+        if tensor != end and any(not actual.only_moves(each) or actual.values[each].size >= size for each in readers):
+            cleared.add(tensor)
+    found = actual.ancestors([end], lambda each: each not in cleared) - cleared
+    inside = [each for each in around.actual if each in actual.ops and (each in found or each == end)]
+    if sides.expected.has_edges:
+        inside = [each for each in inside if each == end or actual.origin[each] == each]
+    return list({actual.ops[each].index: each for each in inside}.values())
+
+
+def _with_wrong_constant(sides: Sides, around: Span, suspects: list[int]) -> int | None:
+    """The first suspect with a constant that differs from the reference's."""
+    wrong = {each.op.index for each in compare_constants(sides, around) if each.error > sides.tolerance}
+    return next((tensor for tensor in suspects if sides.actual.ops[tensor].index in wrong), None)

@@ -1,0 +1,128 @@
+"""Pairing by what a dump offers: names that point to the model's tensors, and the order in which it was written."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+
+from inspector.compare.pair import Basis, Pair, Pairs, Sides
+from inspector.compare.permutation import SAME_ORDER
+from inspector.references.base import Claim, Trust
+from runtime.model import Op
+from runtime.record import grouped
+
+MAX_RIVALS = 32  # tensors of one size that a nameless entry is held against
+
+Claims = Mapping[int, Claim]
+
+
+def stated_pairs(sides: Sides, claims: Claims, wanted: tuple[int, ...]) -> Pairs:
+    """The pairs that a name settles: for certain, or because the two agree, or because it is an input or output."""
+    pairs = {tensor: _stated(sides, tensor, entry) for entry, tensor in _claimed(sides, claims, Trust.CERTAIN)}
+    operands = [
+        (*each, reader) for each in _claimed(sides, claims, Trust.OPERAND) if (reader := claims[each[0]].reader)
+    ]
+    pairs |= _operand_pairs(sides, operands, pairs)
+    actual = sides.actual
+    for entry, tensor in _claimed(sides, claims, Trust.NAMED):
+        if tensor in pairs:
+            continue
+        if pair := sides.agreeing(tensor, entry, Basis.NAME):
+            # In one shape, no layout accounts for another order unless there are channels to move.
+            shape = actual.values[tensor].shape
+            suspect = shape == sides.expected.values[entry].shape and len(shape) != 4
+            pairs[tensor] = sides.strictly(tensor, entry, Basis.NAME) if suspect else pair
+        elif tensor not in actual.ops or (tensor in wanted and sides.expected.labels[entry] in actual.names(tensor)):
+            pairs[tensor] = sides.loosely(tensor, entry, Basis.NAME if tensor in actual.ops else Basis.STATED)
+    return pairs
+
+
+def named_pairs(sides: Sides, claims: Claims, pairs: Pairs) -> Pairs:
+    """Tensors that agree with nothing go to the entry of their name. Of several, as a module's and its parent's, the
+    nearest is taken.
+    """
+    proven = {pair.reference for pair in pairs.values() if pair.agrees}
+    entries = grouped((tensor, entry) for entry, tensor in _claimed(sides, claims, Trust.NAMED) if entry not in proven)
+    return {
+        tensor: min((sides.loosely(tensor, entry, Basis.NAME) for entry in named), key=lambda pair: pair.error)
+        for tensor, named in entries.items()
+        if tensor not in pairs and sides.actual.varies(tensor)
+    }
+
+
+def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int, ...]) -> Pairs:
+    """An entry that agrees with nothing goes to the nearest related tensor. The last ones go to the outputs."""
+    actual, expected = sides.actual, sides.expected
+    partner = {pair.reference: pair.tensor for pair in pairs.values()}
+    paired = {actual.origin[tensor] for tensor in pairs}
+    unpaired = (tensor for tensor in actual.copies if actual.varies(tensor) and tensor not in paired)
+    free = grouped((actual.values[tensor].size, tensor) for tensor in unpaired)
+    found: Pairs = {}
+    place, trailing = -1, list[int]()  # how far the dump has come in the model; the entries after the last that agrees
+    for entry, value in expected.values.items():
+        if entry in partner:
+            place, trailing = actual.position[partner[entry]], [] if pairs[partner[entry]].agrees else trailing
+        elif (claim := claims.get(entry)) is None or (claim.trust is Trust.NAMED and claim.tensor not in pairs):
+            group = free.get(value.size, [])
+            start = min(bisect_right(group, place, key=actual.position.__getitem__), max(len(group) - MAX_RIVALS, 0))
+            rivals = {each: sides.likeness(each, entry) for each in (*group[start : start + MAX_RIVALS], *group[-1:])}
+            if related := [each for each in rivals if rivals[each].related]:
+                tensor = min(related, key=lambda each: rivals[each].distance)
+                found[tensor], place = sides.loosely(tensor, entry, Basis.VALUE), actual.position[tensor]
+                group.remove(tensor)
+            else:
+                trailing.append(entry)
+    for tensor in reversed(wanted):
+        if tensor in actual.values and actual.origin[tensor] not in paired | found.keys():
+            fitting = [entry for entry in trailing if sides.same_size(tensor, entry)]
+            if fitting or (len(expected.values) - len(partner) == 1 == len(wanted) and (fitting := trailing)):
+                found[tensor] = sides.loosely(tensor, fitting[-1], Basis.VALUE)
+                trailing.remove(fitting[-1])
+    return found
+
+
+def guessed_pairs(sides: Sides, claims: Claims, pairs: Pairs) -> Pairs:
+    """An op that the engine split up has no file of its own. Its last step counts if something wrong follows."""
+    guesses = list(_claimed(sides, claims, Trust.GUESS))
+    wrong = [tensor for tensor, pair in pairs.items() if guesses and not pair.agrees]
+    upstream = sides.actual.ancestors(wrong, lambda tensor: tensor not in pairs) - pairs.keys()
+    proven = {pair.reference for pair in pairs.values() if pair.agrees}
+    return {
+        tensor: sides.loosely(tensor, entry, Basis.STRUCTURE)
+        for entry, tensor in guesses
+        if tensor in upstream and entry not in proven and sides.same_size(tensor, entry)
+    }
+
+
+def _claimed(sides: Sides, claims: Claims, trust: Trust) -> Iterator[tuple[int, int]]:
+    for entry, claim in claims.items():
+        if claim.trust is trust and claim.tensor is not None and claim.tensor in sides.actual.values:
+            yield entry, claim.tensor
+
+
+def _stated(sides: Sides, tensor: int, entry: int) -> Pair:
+    if sides.expected.values[entry].rank <= 1 and sides.same_size(tensor, entry):
+        return sides.compared(tensor, entry, SAME_ORDER, Basis.STATED)
+    return sides.strictly(tensor, entry, Basis.STATED)
+
+
+def _operand_pairs(sides: Sides, operands: list[tuple[int, int, Op]], results: Pairs) -> Pairs:
+    """An operand's file shows a tensor that has no file of its own, or one that was overwritten after it was made.
+
+    It need not hold the operand that the model has in that slot, so a difference counts only if it explains one.
+    """
+    position = sides.actual.position
+    first = min((position[tensor] for tensor, pair in results.items() if not pair.agrees), default=len(position))
+    found: Pairs = {}
+    for entry, tensor, op in operands:
+        known = found.get(tensor) or results.get(tensor)
+        if not sides.same_size(tensor, entry) or (known and not known.agrees):
+            continue
+        if (pair := _stated(sides, tensor, entry)).agrees:
+            found[tensor] = known or pair
+            continue
+        wrong = [position[each] for each in op.writes if each in results and not results[each].agrees]
+        others = (each for each in op.reads if each != tensor and each in position)
+        explains = not position[tensor] < first < min(wrong) if wrong else results.keys().isdisjoint(op.writes)
+        recast = wrong and sides.actual.values[tensor].quant  # The engine may have cast it to the reader's own scale.
+        if explains and not recast and not any(_stated(sides, each, entry).agrees for each in others):
+            found[tensor] = pair
+    return found

@@ -1,0 +1,66 @@
+"""Pairing the outputs. They must agree as they are, so they are tied to each other before any search by value."""
+
+from dataclasses import replace
+
+from inspector.compare.match.fingerprint import FingerprintIndex
+from inspector.compare.pair import Basis, Pair, Pairs, Sides
+from inspector.compare.permutation import SAME_ORDER, by_layout
+from inspector.references.inputs import match_names, match_rest
+from runtime.record import grouped
+
+MAX_RIVALS = 16  # free outputs of the right size that one output is held against
+
+
+def declared_pairs(sides: Sides) -> Pairs:
+    """For a reference that says which of its tensors are outputs: by name, then by value, then by order."""
+    actual, expected = sides.actual, sides.expected
+    found = match_names(*({tensor: record.names(tensor) for tensor in record.outputs} for record in (actual, expected)))
+    tensors = [each for each in actual.outputs if each in actual.values]
+    references = [each for each in expected.outputs if each in expected.values]
+    free = dict.fromkeys(each for each in references if each not in set(found.values()))
+    index = FingerprintIndex(expected, free)
+    for tensor in (each for each in tensors if each not in found):
+        near = (each for each in index.near(actual.values[tensor], sides.tolerance) if each in free)
+        if (reference := next((i for i in near if sides.strictly(tensor, i, Basis.STATED).agrees), None)) is not None:
+            found[tensor] = reference
+            del free[reference]
+    by_size = {size: dict.fromkeys(each) for size, each in grouped((expected.values[i].size, i) for i in free).items()}
+    for tensor in (each for each in tensors if each not in found):
+        rivals = by_size.get(actual.values[tensor].size, {})
+        if (reference := _closest(sides, tensor, rivals)) is not None:
+            found[tensor] = reference
+            del rivals[reference]
+    # With unequal counts, an output that is left may be an inner tensor on the other side.
+    if len(actual.outputs) == len(expected.outputs):
+        match_rest(found, tensors, references, sides.same_size)
+        if not actual.failure and not expected.failure and len(tensors) == len(actual.outputs):
+            match_rest(found, tensors, references, lambda *_: True)
+    return {
+        tensor: sides.strictly(tensor, reference, Basis.STATED)
+        for tensor, reference in found.items()
+        if tensor in actual.values and reference in expected.values
+    }
+
+
+def _closest(sides: Sides, tensor: int, rivals: dict[int, None]) -> int | None:
+    """Outputs mostly keep their order, so the first free one is taken at once if it is near."""
+    best, least = None, float("inf")
+    for reference, _ in zip(rivals, range(MAX_RIVALS), strict=False):
+        likeness = sides.likeness(tensor, reference)
+        if likeness.related and likeness.distance < least:
+            best, least = reference, likeness.distance
+        if least < 0.01:
+            break
+    return best
+
+
+def as_output(sides: Sides, pair: Pair) -> Pair:
+    """An inner tensor may hold its elements in any order, but an app reads an output as it is."""
+    if pair.basis is Basis.STATED:
+        return pair
+    got, want = sides.values(pair.tensor, pair.reference)
+    if by_layout(got, want):
+        return replace(sides.strictly(pair.tensor, pair.reference, pair.basis), basis=Basis.STATED)
+    is_flat = want.rank <= 1 or not sides.expected.has_edges  # A dump may have lost the shape, but not the order.
+    permutation = SAME_ORDER if is_flat and got.size == want.size else pair.permutation
+    return sides.compared(pair.tensor, pair.reference, permutation, Basis.STATED)

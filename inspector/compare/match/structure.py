@@ -1,0 +1,259 @@
+"""Pairing the tensors that agree with nothing, by following both graphs from the pairs before them.
+
+The candidates for a tensor are those of its name, and those that the reference makes from the counterparts of its
+nearest paired ancestors. The first of these rules that finds one decides:
+
+1. the nearest in value, of those that are related to it and have its name or come by the same kinds of op;
+2. the one of its name;
+3. the nearest in value, of any that are related to it;
+4. one that comes by the same kinds of op, however wrong its values or its shape.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from inspector.compare.match.values import likeliest_copies
+from inspector.compare.pair import Basis, Likeness, Pairs, Sides
+from runtime.primitives.core import Kind
+from runtime.record import NO_WORK, RunRecord, Work
+
+MAX_VISITED = 64  # tensors of the reference for each of the model's, which keeps the search linear
+MAX_SOURCES = 4
+MAX_RIVALS = 10  # candidates whose values are looked at
+NEAR = 0.1  # a distance up to which a pair needs no other evidence
+
+LINEAR = frozenset({"add", "sub", "mul", "div", "sqrt", "rsqrt", "reciprocal", "neg", "batch_norm"})
+
+# What no converter folds away, by precedence within an op. Arithmetic on single elements is not among it.
+_LANDMARKS = {
+    Kind.PRODUCT: Kind.PRODUCT,
+    Kind.RECURRENT: Kind.PRODUCT,
+    Kind.REDUCE: Kind.REDUCE,
+    Kind.RESIZE: Kind.RESIZE,
+    Kind.CHOOSE: Kind.CHOOSE,
+    Kind.GATHER: Kind.MOVE,
+    Kind.SCATTER: Kind.MOVE,
+}
+
+
+def landmark(work: Work) -> Kind | None:
+    return next((_LANDMARKS[kind] for kind in _LANDMARKS if kind in work.kinds), None if work.kinds else Kind.MOVE)
+
+
+def linear_chain(record: RunRecord, start: int) -> list[int]:
+    """A tensor, and those after it that only move it or scale and shift it by constants. Converters fold these."""
+    chain = [start]
+    while len(children := record.children.get(chain[-1], [])) == 1 and len(chain) < MAX_RIVALS:
+        child = children[0]
+        if child not in record.values or len(record.parents[child]) > 1 or not record.work[child].primitives <= LINEAR:
+            break
+        chain.append(child)
+    return chain
+
+
+@dataclass(frozen=True, slots=True)
+class _Route:
+    """What was done on the way from a paired tensor."""
+
+    landmarks: tuple[Kind, ...] = ()
+    primitives: frozenset[str] = frozenset()
+    steps: int = 0
+
+    def then(self, record: RunRecord, tensor: int) -> _Route:
+        if tensor not in record.values or record.converted_from(tensor) is not None:
+            return self
+        work = record.work.get(tensor, NO_WORK)
+        landmarks = (*self.landmarks, kind) if (kind := landmark(work)) else self.landmarks
+        return _Route(landmarks[-4:], self.primitives | work.primitives, self.steps + 1)
+
+    def is_like(self, other: _Route) -> bool:
+        """Without a landmark, two routes must be a single step each, or use the same primitives."""
+        alike = self.landmarks or self.steps == other.steps == 1 or self.primitives == other.primitives
+        return self.landmarks == other.landmarks and bool(alike)
+
+
+@dataclass(slots=True)
+class _Candidate:
+    origin: int
+    named: bool = False
+    routes: int = 0  # the number of sources from which it comes by the same kinds of op
+    unshared: int = 0  # the primitives that only one of the two routes uses, apart from those that fold away
+    steps: int = 0  # of its route; negative where the last of a folded chain is wanted
+    reference: int = -1  # the copy of the origin that fits best
+    likeness: Likeness | None = None  # None if the sizes differ
+
+    @property
+    def distance(self) -> float:
+        return self.likeness.distance if self.likeness and self.likeness.related else float("inf")
+
+
+def structural_pairs(sides: Sides, pairs: Pairs) -> Pairs:
+    """Most of these differ. Whether that matters is judged afterwards."""
+    return {
+        tensor: sides.compared(
+            tensor,
+            each.reference,
+            each.likeness and each.likeness.permutation,
+            Basis.NAME if each.named else Basis.STRUCTURE,
+        )
+        for tensor, each in _Follower(sides, pairs).run().items()
+        if tensor not in pairs
+    }
+
+
+class _Follower:
+    """It works on origins, since a copy goes wherever its origin does."""
+
+    def __init__(self, sides: Sides, pairs: Pairs) -> None:
+        self.sides, self.actual, self.expected = sides, sides.actual, sides.expected
+        self.partner: dict[int, int] = {}
+        for pair in pairs.values():
+            if pair.agrees or pair.basis is not Basis.STATED:
+                self.partner.setdefault(self.actual.origin[pair.tensor], self.expected.origin[pair.reference])
+        self.settled = set(self.partner.values())
+        self.chosen: dict[int, _Candidate] = {}
+        self.holder: dict[int, int] = {}  # the tensor that has chosen each of the reference's origins
+        self.trails: dict[int, dict[int, _Route]] = {}  # for a tensor without a partner, its sources
+
+    def run(self) -> dict[int, _Candidate]:
+        for tensor in self.actual.copies:
+            if tensor not in self.partner and self.actual.varies(tensor):
+                self.trails[tensor] = self._sources(tensor)
+                if choice := _by_the_rules([each for each in self._candidates(tensor) if self._is_free(tensor, each)]):
+                    self._take(tensor, choice)
+        return self.chosen
+
+    def _take(self, tensor: int, choice: _Candidate) -> None:
+        loser = None if self._converts(tensor, choice) else self.holder.get(choice.origin)
+        self.chosen[tensor], self.partner[tensor] = choice, choice.origin
+        self.holder.setdefault(choice.origin, tensor)
+        if loser is not None:
+            self.holder[choice.origin] = tensor
+            del self.chosen[loser], self.partner[loser]
+            free = [each for each in self._named(loser) if each.origin not in self.holder]
+            if fallback := _by_the_rules([self._measured(loser, each) for each in free]):
+                self._take(loser, fallback)
+
+    def _converts(self, tensor: int, candidate: _Candidate) -> bool:
+        """A tensor that was quantised or narrowed may share the partner of the tensor that it was made from."""
+        source = self.actual.converted_from(tensor)
+        return source is not None and self.partner.get(self.actual.origin[source]) == candidate.origin
+
+    def _is_free(self, tensor: int, candidate: _Candidate) -> bool:
+        """A later tensor takes over from an earlier one, which was only the first part of an op that the reference has
+        whole, unless the earlier is the nearer.
+        """
+        holder = self.holder.get(candidate.origin)
+        if self._converts(tensor, candidate) or (holder is None and candidate.origin not in self.settled):
+            return True
+        if holder is None:
+            return False
+        held = self.chosen[holder]
+        follows = candidate.origin in self.trails[tensor] and candidate.likeness is not None and not held.named
+        continues = (
+            follows and not self.trails[tensor][candidate.origin].landmarks and candidate.distance < float("inf")
+        )
+        reclaims = candidate.named and not held.named
+        return candidate.distance < held.distance or (held.distance > NEAR and (continues or reclaims))
+
+    def _sources(self, tensor: int) -> dict[int, _Route]:
+        """The counterparts of the nearest paired tensors upstream, each with the model's route from there."""
+        sources: dict[int, _Route] = {}
+        for parent in self.actual.parents[tensor]:
+            origin = self.actual.origin.get(parent, parent)
+            trail = {self.partner[origin]: _Route()} if origin in self.partner else self.trails.get(origin, {})
+            for source, route in trail.items():
+                if len(sources) < MAX_SOURCES:
+                    sources.setdefault(source, route.then(self.actual, tensor))
+        return sources
+
+    def _candidates(self, tensor: int) -> list[_Candidate]:
+        found = {each.origin: each for each in self._named(tensor)}
+        is_folded = all(map(self.actual.only_moves, linear_chain(self.actual, tensor)[1:]))
+        for source, wanted in self.trails[tensor].items():
+            if source in self.holder or not wanted.steps:
+                found.setdefault(source, _Candidate(source)).routes += not wanted.steps
+            for origin, route in self._downstream(source, wanted.landmarks.count(Kind.PRODUCT) + 1):
+                candidate = found.setdefault(origin, _Candidate(origin))
+                if wanted.is_like(route) or (not wanted.steps and not route.landmarks):
+                    candidate.routes += 1
+                    candidate.unshared = len((wanted.primitives ^ route.primitives) - LINEAR)
+                    candidate.steps = route.steps * (-1 if is_folded and wanted.landmarks else 1)
+        ranked = sorted(found.values(), key=lambda each: (not each.named, not each.routes))
+        fitting = [each for each in ranked if self.sides.same_size(tensor, each.origin)][:MAX_RIVALS]
+        misfits = [
+            each for each in ranked if (each.named or each.routes) and not self.sides.same_size(tensor, each.origin)
+        ]
+        return [self._measured(tensor, each) for each in (*fitting, *misfits[:MAX_RIVALS])]
+
+    def _downstream(self, source: int, max_products: int) -> Iterator[tuple[int, _Route]]:
+        """The reference's unsettled origins that follow from a source, nearest first."""
+        expected, waiting, seen = self.expected, deque([(source, _Route())]), {source}
+        while waiting and len(seen) < MAX_VISITED:
+            tensor, route = waiting.popleft()
+            for child in expected.children.get(tensor, ())[-MAX_VISITED:]:
+                onward = route.then(expected, child)
+                if child in seen or onward.landmarks.count(Kind.PRODUCT) > max_products:
+                    continue
+                seen.add(child)
+                if expected.origin.get(child) != child:
+                    waiting.appendleft((child, onward))
+                elif child not in self.settled:
+                    waiting.append((child, onward))
+                    yield child, onward
+
+    def _named(self, tensor: int) -> list[_Candidate]:
+        """The name of a tensor's last copy counts, since an op that was moved ahead of a reshape leaves a stale one."""
+        expected = self.expected
+        for copy in reversed(self.actual.copies[tensor][:MAX_RIVALS]):
+            found = (each for name in self.actual.names(copy) for each in expected.named.get(name, ())[:MAX_SOURCES])
+            if origins := {expected.origin[each] for each in found if expected.varies(each)} - self.settled:
+                return [_Candidate(origin, named=True) for origin in sorted(origins)]
+        return []
+
+    def _measured(self, tensor: int, candidate: _Candidate) -> _Candidate:
+        candidate.reference = candidate.origin
+        if self.sides.same_size(tensor, candidate.origin):
+            candidate.reference, candidate.likeness = closest_copy(self.sides, tensor, candidate.origin)
+        return candidate
+
+
+def _by_the_rules(candidates: list[_Candidate]) -> _Candidate | None:
+    related = sorted((each for each in candidates if each.distance < float("inf")), key=lambda each: each.distance)
+    named = [each for each in candidates if each.named]
+    routed = sorted(
+        (each for each in candidates if each.routes),
+        key=lambda each: (each.likeness is None, -each.routes, each.unshared, each.steps),
+    )
+    named.sort(key=lambda each: each.likeness is None)
+    near = [each for each in related if each.named or each.routes or each.distance < NEAR]
+    rules = [
+        near,
+        [each for each in named if each.likeness or not any(other.likeness for other in routed)],
+        related,
+        routed,
+    ]
+    return next((rule[0] for rule in rules if rule), None)
+
+
+def closest_copy(sides: Sides, tensor: int, origin: int) -> tuple[int, Likeness]:
+    """The likeliest copy, unless another is clearly nearer."""
+    options = [(each, sides.likeness(tensor, each)) for each in likeliest_copies(sides, tensor, origin)]
+    least = min(likeness.distance for _, likeness in options)
+    return next(option for option in options if option[1].distance <= 1.25 * least + 1e-6)
+
+
+def copies_of_differing(sides: Sides, pairs: Pairs) -> Pairs:
+    """Pairs for the copies of a tensor that differs, if some copy of its counterpart is about as near."""
+    found: Pairs = {}
+    for tensor, origin in sides.actual.origin.items():
+        pair = pairs.get(origin)
+        if tensor not in pairs and pair and pair.permutation and not pair.agrees:
+            reference, likeness = closest_copy(sides, tensor, sides.expected.origin[pair.reference])
+            if likeness.related or not sides.likeness(origin, pair.reference).related:
+                basis = Basis.STRUCTURE if pair.basis is Basis.STATED else pair.basis
+                found[tensor] = sides.compared(tensor, reference, likeness.permutation, basis)
+    return found

@@ -1,0 +1,168 @@
+"""Finding the faulty op in a range by trying the usual repairs: another operator, axis, order, sign or constant.
+
+The reference has nothing to compare these ops with. But if one small change makes the wrong tensor right, that op is
+very likely the one.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from inspector.compare.pair import Pair, Sides
+from runtime.call import run_op
+from runtime.metrics import is_numeric, numbers
+from runtime.model import Op
+from runtime.primitives.core import Kind
+from runtime.primitives.elementwise import UNARY
+from runtime.record import RunRecord, Tick
+from runtime.replay import like, replay_part
+from runtime.text import show_number
+from runtime.value import Array, Value, is_float
+
+MAX_SUSPECTS = 96
+OP_COST = 2000  # An op on a tiny tensor takes about as long as this many elements do.
+MIN_BUDGET = 30_000_000  # elements that the experiments may compute, unless the run itself computed more
+
+_OPERATORS: dict[str, Callable[[Array, Array], Array]] = {
+    "added its operands": np.add,
+    "subtracted its second operand": np.subtract,
+    "subtracted its first operand": lambda a, b: b - a,
+    "multiplied its operands": np.multiply,
+    "divided by its second operand": np.divide,
+    "took the maximum": np.maximum,
+    "took the minimum": np.minimum,
+}
+_FUNCTIONS = "relu relu6 sigmoid tanh silu gelu hard_swish hard_sigmoid neg abs sqrt square exp sin cos".split()  # noqa: SIM905
+
+Change = tuple[str, Array]  # the end of "if it ...", and the result that the op would then give
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    tensor: int
+    change: str  # It reads on from "if it".
+
+
+def find_repair(sides: Sides, suspects: Sequence[int], wrong: Pair, tick: Tick) -> Repair | None:
+    """`suspects` are in the order of the run. Specific repairs are tried on all of them before general ones."""
+    actual = sides.actual
+    floats = [each for each in suspects if is_float(actual.values[each].dtype) or actual.values[each].quant]
+    if len(suspects) > MAX_SUSPECTS:
+        return None
+    trial = _RepairTrial(sides, wrong, tick)
+    for changes in (_other_operators, _other_orders, _other_functions, _other_sign):
+        for tensor in floats:
+            for words, array in changes(actual, tensor):
+                if not np.array_equal(array, numbers(actual.values[tensor])) and trial.mends(tensor, array):
+                    return Repair(tensor, words)
+        if changes is _other_operators and (found := next(filter(None, map(trial.other_constant, floats)), None)):
+            return found
+    return None
+
+
+class _RepairTrial:
+    def __init__(self, sides: Sides, wrong: Pair, tick: Tick) -> None:
+        self.sides, self.actual, self.wrong, self.tick = sides, sides.actual, wrong, tick
+        self.budget = max(MIN_BUDGET, 2 * sum(value.size for value in self.actual.values.values()))
+
+    def mends(self, tensor: int, array: Array) -> bool:
+        result = self._result({tensor: like(self.actual.values[tensor], array)})
+        return result is not None and self._is_right(result)
+
+    def other_constant(self, tensor: int) -> Repair | None:
+        """For an op with one scalar constant, search for the constant's right value by the secant method."""
+        actual, op = self.actual, self.actual.ops[tensor]
+        constants = [(i, value) for i in op.reads if not actual.varies(i) and (value := actual.value_of(i))]
+        want = self.sides.aligned_reference(self.wrong)
+        if len(constants) != 1 or want is None or actual.work[tensor].kinds != {Kind.ELEMENTWISE}:
+            return None
+        (index, constant), got = constants[0], numbers(actual.values[self.wrong.tensor])
+        if constant.size != 1 or not is_float(constant.dtype):
+            return None
+        before = stored = float(constant.item())
+        guess = before * 0.9 or 0.1
+        for _ in range(6):
+            result = self._result({index: like(constant, np.full(constant.shape, guess))}, op)
+            if result is None or result.shape != got.shape:
+                break
+            if self._is_right(result):
+                return Repair(tensor, f"used {show_number(guess, 3)} in place of {show_number(stored, 3)}")
+            slope, got = np.nan_to_num(numbers(result) - got) / (guess - before), numbers(result)
+            step = float(np.nansum(slope * (want - got), dtype=np.float64) / np.square(slope, dtype=np.float64).sum())
+            if not np.isfinite(step) or abs(step) < 1e-4 * abs(guess):
+                break
+            before, guess = guess, guess + step
+        return None
+
+    def _result(self, replaced: dict[int, Value], reader: Op | None = None) -> Value | None:
+        """The wrong tensor after a change. A constant is replaced only for its `reader`."""
+        if self.budget <= 0:
+            return None
+        self.tick()
+        if reader:
+            assert self.actual.stepper is not None
+            replaced = run_op(self.actual.stepper.model, reader, lambda i: replaced.get(i) or self.actual.value_of(i))
+        changed = replay_part(self.actual, replaced, [self.actual.ops[self.wrong.tensor]]) or {}
+        self.budget -= OP_COST + sum(OP_COST + value.size for value in changed.values())
+        return changed.get(self.wrong.tensor)
+
+    def _is_right(self, result: Value) -> bool:
+        wrong = self.wrong
+        after = self.sides.replayed({wrong.tensor: result})
+        if wrong.permutation and result.shape == self.actual.values[wrong.tensor].shape:
+            pair = after.compared(wrong.tensor, wrong.reference, wrong.permutation, wrong.basis)
+        else:
+            pair = after.strictly(wrong.tensor, wrong.reference, wrong.basis)
+        return pair.agrees and pair.measures.noise <= wrong.measures.noise / 100
+
+
+def _operands(record: RunRecord, tensor: int) -> list[Array]:
+    values = (record.value_of(each) for each in record.ops[tensor].reads)
+    return [numbers(each) for each in values if each and is_numeric(each) and (is_float(each.dtype) or each.quant)]
+
+
+def _other_operators(record: RunRecord, tensor: int) -> Iterator[Change]:
+    operands, shape = _operands(record, tensor), record.values[tensor].shape
+    if len(operands) == 2 and record.work[tensor].kinds == {Kind.ELEMENTWISE}:
+        for words, function in _OPERATORS.items():
+            try:
+                yield words, np.broadcast_to(function(*operands), shape)
+            except ValueError:  # The op broadcasts by a rule of its own.
+                return
+    elif len(operands) == 1 and np.array_equal(operands[0], numbers(record.values[tensor])):
+        yield "negated its operand", -operands[0]
+
+
+def _other_functions(record: RunRecord, tensor: int) -> Iterator[Change]:
+    operands, work = _operands(record, tensor), record.work[tensor]
+    if not operands or operands[0].shape != record.values[tensor].shape or Kind.PRODUCT in work.kinds:
+        return
+    x = operands[0]
+    yield "were left out", x
+    if "softmax" in work.primitives:
+        for axis in range(x.ndim):
+            powers = np.exp(x - x.max(axis, keepdims=True))
+            yield f"took the softmax along axis {axis}", powers / powers.sum(axis, keepdims=True)
+    elif work.kinds <= {Kind.ELEMENTWISE} and (len(operands) == 1 or "clip" in work.primitives):
+        yield from ((f"computed {name}", UNARY[name](x)) for name in _FUNCTIONS)
+
+
+def _other_orders(record: RunRecord, tensor: int) -> Iterator[Change]:
+    operands, result = _operands(record, tensor), numbers(record.values[tensor])
+    if not record.only_moves(tensor):
+        return
+    if len(operands) == 1 and operands[0].ndim == result.ndim <= 5 and not np.array_equal(operands[0], result):
+        for order in permutations(range(result.ndim)):
+            if tuple(operands[0].shape[axis] for axis in order) == result.shape:
+                yield f"transposed by {order}", operands[0].transpose(order)
+    elif len(operands) == 2 and operands[0].ndim == operands[1].ndim == result.ndim:
+        for axis in range(result.ndim):
+            sizes = [each.shape[:axis] + each.shape[axis + 1 :] for each in (*operands, result)]
+            if len(set(sizes)) == 1 and operands[0].shape[axis] + operands[1].shape[axis] == result.shape[axis]:
+                yield "joined its operands in the other order", np.concatenate(operands[::-1], axis)
+
+
+def _other_sign(record: RunRecord, tensor: int) -> Iterator[Change]:
+    yield "gave the opposite sign", -numbers(record.values[tensor])

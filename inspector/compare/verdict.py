@@ -1,0 +1,86 @@
+"""Which of the pairs that differ is a fault, and which differ only by rounding."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inspector.compare.excuses import is_cancellation, is_step_rounding, steps_apart
+from inspector.compare.isolate import Isolator
+from inspector.compare.pair import Pair, Pairs, Sides, Verdict
+
+MARGIN = 3  # Up to so many tolerances of a tensor's largest value, an engine's approximations can be the cause.
+DOMINANCE = 10  # An error so many times another makes that other one irrelevant.
+MAX_OUTPUT_STEPS, MAX_OUTPUT_DRIFT = 2, 0.02  # what single quantisation steps may add up to at an output
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Judgement:
+    pairs: Pairs
+    wrong: Pair | None = None  # the first pair that is proven wrong
+    drift: Pairs | None = None  # each op's own error, if none is at fault but together they spoil an output
+
+
+def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Judgement:
+    differing = [pair for pair in pairs.values() if pair.differs and not is_cancellation(sides, pair)]
+    isolator = Isolator(sides, pairs)
+    spoilt = [pair for pair in differing if pair.tensor in wanted]
+    # Nothing clears the tensors before an output that has no pair, or before an op that cannot run.
+    open_ends = [tensor for tensor in wanted if tensor not in pairs] + _failed_operands(sides)
+    harmful = sides.actual.ancestors([*(pair.tensor for pair in spoilt), *open_ends])
+    faults, stepped = list[tuple[Pair, float]](), False
+    for pair in differing:
+        replayed, own = isolator.replayed(pair.tensor) or (sides, pair)
+        if own.agrees or pair.tensor in sides.carried:  # A difference in the state is from the runs before.
+            continue
+        if pair.tensor in sides.actual.ops and is_step_rounding(replayed, own):
+            stepped = True
+            continue
+        marginal = own.measures.unmasked <= MARGIN * sides.tolerance
+        if pair.tensor in harmful or not marginal:
+            faults.append((pair, min(own.error, 1.0)))
+        if not marginal:
+            break
+    if faults:
+        largest = max(error for _, error in faults)
+        wrong = next(pair for pair, error in faults if DOMINANCE * error >= largest)
+        return Judgement(_excused(sides, pairs, before=wrong), wrong)
+    if all(stepped and _is_within_steps(sides, pair) for pair in spoilt):
+        return Judgement(_excused(sides, pairs))
+    return _drift(sides, pairs, isolator, harmful)
+
+
+def _drift(sides: Sides, pairs: Pairs, isolator: Isolator, harmful: set[int]) -> Judgement:
+    """No op is over the tolerance by itself. One is still the cause if it adds far more error than any other."""
+    upstream = [tensor for tensor, pair in pairs.items() if tensor in harmful and pair.verdict is not Verdict.REWRITTEN]
+    own = {tensor: found for tensor in upstream if (found := isolator.own(tensor))}
+    errors = {tensor: pair.error for tensor, pair in own.items()}
+    errors |= {tensor: pairs[tensor].error for tensor in sides.carried & pairs.keys()}
+    ranked = sorted(errors, key=lambda tensor: -errors[tensor])
+    floor = max([sides.tolerance / DOMINANCE, *(DOMINANCE * errors[tensor] for tensor in ranked[1:2])])
+    if ranked and ranked[0] in own and errors[ranked[0]] > floor:
+        wrong = replace(pairs[ranked[0]], verdict=Verdict.DIFFERS)
+        return Judgement(_excused(sides, pairs, before=wrong) | {wrong.tensor: wrong}, wrong)
+    wrong = next(pairs[each] for each in upstream if pairs[each].differs and not is_cancellation(sides, pairs[each]))
+    return Judgement(_excused(sides, pairs, before=wrong), wrong, own)
+
+
+def _excused(sides: Sides, pairs: Pairs, before: Pair | None = None) -> Pairs:
+    """The pairs, with those that differ before the first wrong one marked as rounding."""
+    position = sides.actual.position
+    end = position[before.tensor] if before else len(position)
+    return {
+        tensor: replace(pair, verdict=Verdict.ROUNDING) if pair.differs and position[tensor] < end else pair
+        for tensor, pair in pairs.items()
+    }
+
+
+def _is_within_steps(sides: Sides, output: Pair) -> bool:
+    steps = steps_apart(sides, output)
+    if steps is None:
+        return output.measures.unmasked <= MAX_OUTPUT_DRIFT
+    return bool(np.abs(steps).max() <= MAX_OUTPUT_STEPS)
+
+
+def _failed_operands(sides: Sides) -> list[int]:
+    actual = sides.actual
+    return list(actual.stepper.model.ops[actual.failure.op].reads) if actual.stepper and actual.failure else []

@@ -1,0 +1,61 @@
+"""The one interface between `diff` and whatever a model is compared with."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from inspector.inputs.feed import Feed
+from runtime.errors import OpscopeError
+from runtime.model import Op
+from runtime.record import RunRecord, Tick
+from runtime.value import Array
+
+
+class Trust(Enum):
+    """How far a name in a dump tells which tensor of the model it holds."""
+
+    CERTAIN = auto()
+    OPERAND = auto()  # The engine may have broadcast it first, or have put an op's operands in another order.
+    NAMED = auto()  # Fusion may have given the name to another value.
+    GUESS = auto()  # It is a step inside the engine, which need not be any tensor of the file.
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """What the name of a reference's tensor says about the model."""
+
+    tensor: int | None  # of the model
+    trust: Trust
+    reader: Op | None = None  # the op whose operand it is
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ReferenceRun:
+    record: RunRecord
+    claims: Mapping[int, Claim] = field(default_factory=dict)  # by the reference's tensor
+    notes: Sequence[str] = ()  # sentences on what was assumed or left out
+    by_engine: bool = False  # The model's own engine computed it, so it shows whether that engine's bugs strike.
+
+
+class ReferenceFailure(OpscopeError):
+    """The engine refused the model, aborted or hung. That is a finding about the model, and no bad usage."""
+
+
+class Reference(ABC):
+    """It can be pickled until it runs, so that other processes can compare other inputs."""
+
+    name: str  # for messages, without folders
+    details: Sequence[str] = ()  # for a bug report: its format, version and settings
+    takes_any_input: bool = True  # A recording does not.
+
+    @abstractmethod
+    def runs(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
+        """A run for each feed, which is in the terms of the model under test.
+
+        It asks for the next feed only after it has given the run before, since that feed may be made from that run.
+        """
+
+    def own_inputs(self) -> Sequence[Mapping[str, Array]]:
+        """For each run of a recording, the inputs that it was made from, by the names of the model's inputs."""
+        return ()
