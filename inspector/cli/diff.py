@@ -86,7 +86,7 @@ def diff(
             raise UsageError("Name the REFERENCE to compare with. Only --app-input works without one.")
         tell_assumptions(job)
         show(Report(buffer.blocks, {"app_input": buffer.data}), as_json)
-        sys.exit(int(not buffer.data["matches"]))
+        sys.exit(_buffer_status(buffer))
     other = open_reference(job, reference)
     if report_path:
         check_file_target(report_path)
@@ -106,8 +106,8 @@ def diff(
         after = ["", *buffer.blocks] if buffer else ["", *_next_step(comparison, reference)]
         data = report.data | {"app_input": buffer.data} if buffer else report.data
         show(Report([*report.blocks, *after] if after[1:] else report.blocks, data), as_json)
-    if buffer and not buffer.data["matches"]:
-        sys.exit(1)
+    if buffer and comparison.outcome is not Outcome.DIFFER and (status := _buffer_status(buffer)):
+        sys.exit(status)
     if comparison.outcome is Outcome.NO_ANSWER:
         tell(
             f"No answer: {comparison.remarks[0].message}"
@@ -115,6 +115,13 @@ def diff(
             else "There is no answer; the report says why."
         )
     sys.exit(comparison.exit_status)
+
+
+def _buffer_status(buffer: Report) -> int:
+    if buffer.data["undecided"]:
+        tell("There is no answer without --fit.")
+        return 2
+    return int(not buffer.data["matches"])
 
 
 def _next_step(comparison: Comparison, reference: Path) -> Iterator[str]:

@@ -8,8 +8,10 @@ from inspector.inputs.feed import Feed
 from inspector.job import Job
 from inspector.references.base import Reference, ReferenceRun, Trust
 from inspector.references.dumps import read_dump
+from inspector.tensor_files.arrays import dumped_runs, holds_arrays
 from runtime.errors import UsageError
 from runtime.record import Tick
+from runtime.text import plural
 from runtime.value import Array
 
 
@@ -17,23 +19,34 @@ class DumpReference(Reference):
     takes_any_input = False
 
     def __init__(self, job: Job, path: Path) -> None:
-        self._job, self._path, self._run = job, path, read_dump(path, job.model)
+        self._job, self._path = job, path
+        self._numbers = dumped_runs(path) if holds_arrays(path) else None  # of its runs, if it holds several
+        self._only_run = None if self._numbers else read_dump(path, job.model)
         self.name, self.details = path.resolve().name, ("a dump",)
 
     def runs(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
-        if (count := len(self._job.sequence)) > 1:
-            raise UsageError(f"{self._path} holds one run, but there are {count:,} inputs. Give -i the one it is from.")
-        for _ in feeds:
-            yield self._run
+        count, held = len(self._job.sequence), len(self._numbers or [0])
+        if count > held:
+            raise UsageError(f"{self._path} holds {plural(held, 'run')}, but there are {count:,} inputs.")
+        yield from (self._run(feed.number) for feed in feeds)
 
     def own_inputs(self) -> Sequence[Mapping[str, Array]]:
-        model, values = self._job.model, self._run.record.values
-        dumped = {claim.tensor: values[i] for i, claim in self._run.claims.items() if claim.trust is not Trust.GUESS}
-        if not self._job.needed_inputs or not dumped.keys() >= set(self._job.needed_inputs):
-            return ()
+        inputs = []
+        for number in self._numbers or [0]:
+            if not (arrays := self._inputs_in(self._run(number))):
+                return ()
+            inputs.append(arrays)
+        return inputs
+
+    def _run(self, number: int) -> ReferenceRun:
+        return self._only_run or read_dump(self._path, self._job.model, number)
+
+    def _inputs_in(self, run: ReferenceRun) -> dict[str, Array]:
+        model, values = self._job.model, run.record.values
+        dumped = {claim.tensor: values[i] for i, claim in run.claims.items() if claim.trust is not Trust.GUESS}
         arrays = {}
-        for index in self._job.needed_inputs:
+        for index in self._job.needed_inputs if dumped.keys() >= set(self._job.needed_inputs) else ():
             array = dumped[index].array
             shape = shape_for(array.size, Slot("", model.tensors[index].shape)) if array.ndim == 1 else None
             arrays[model.labels[index]] = array if shape is None else array.reshape(shape)
-        return [arrays]
+        return arrays

@@ -14,10 +14,10 @@ def is_dump(path: Path) -> bool:
     return path.is_dir() or holds_arrays(path) or path.suffix.lower() == ".npy"
 
 
-def read_dump(path: Path, model: Model) -> ReferenceRun:
+def read_dump(path: Path, model: Model, run: int | None = None) -> ReferenceRun:
     """Each tensor there, with the tensor of the model that its name points to."""
     if holds_arrays(path):
-        return as_run(arrays.read(read_arrays(path), model))
+        return as_run(arrays.read(read_arrays(path, run=run), model))
     if not path.is_dir():
         return as_run(arrays.read({path.name: read_npy(path)}, model))
     for folder in _folders(path):
