@@ -8,6 +8,7 @@ from inspector.compare.answer import Answer
 from inspector.compare.evidence import Outcome
 from inspector.compare.explain.counterparts import counterpart_op
 from inspector.compare.explain.report import report
+from inspector.compare.isolate import Isolator
 from inspector.compare.pair import Pairs, Verdict
 from inspector.job import Job
 from inspector.report import Report
@@ -51,6 +52,18 @@ class Comparison(Answer):
 
     def reference_of(self, tensor: int) -> Array | None:
         return self.run.reference_of(tensor)
+
+    def isolated(self, tensor: int) -> tuple[Array, Array] | None:
+        """With `isolate`: what the op computes from the reference's inputs, and the reference's values beside it."""
+        if (
+            not self.own
+            or tensor not in self.own
+            or not (found := Isolator(self.run.sides, self.pairs).replayed(tensor))
+        ):
+            return None
+        sides, pair = found
+        want = sides.aligned_reference(pair)
+        return None if want is None else (sides.arrays(tensor, pair.reference)[0], want)
 
     def report(self, rows: int | None = None, *, weights: bool = True) -> Report:
         """`rows` shortens the tables. Without `weights`, nothing is told of the weights' values or the source code."""
