@@ -24,7 +24,7 @@ class Session:
     def __init__(
         self,
         path: str | Path,
-        inputs: Mapping[str, ArrayLike] | str | Path | None = None,
+        inputs: Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | str | Path | None = None,
         *,
         shapes: Mapping[str, Sequence[int]] | None = None,
         only: Sequence[str] = (),
@@ -32,13 +32,26 @@ class Session:
         precision: str | None = None,
         signature: str | None = None,
         memory: int = DEFAULT_MEMORY,
+        carry: Mapping[str, str] | str | None = None,
+        prompt: str | None = None,
+        generate: int = 0,
     ) -> None:
-        """`inputs` is arrays by name, or anything that -i takes. Without it, the inputs are seeded random values."""
+        """`inputs` is arrays by name, a list of those with one for each run, or anything that -i takes.
+
+        Without it, the inputs are seeded random values. `carry` maps outputs to the inputs that they feed in the next
+        run, or is "auto" or "none". It, `prompt` and `generate` mean what the options of those names do.
+        """
         options = InputOptions(
             sources=(str(inputs),) if isinstance(inputs, str | Path) else (),
             shapes=tuple(f"{name}={list(shape)}" for name, shape in (shapes or {}).items()),
             seed=seed,
-            arrays={name: np.array(each) for name, each in inputs.items()} if isinstance(inputs, Mapping) else None,
+            arrays=_copied(inputs) if isinstance(inputs, Mapping) else None,
+            dataset=list(map(_copied, inputs))
+            if isinstance(inputs, Sequence) and not isinstance(inputs, str)
+            else None,
+            carry=(carry,) if isinstance(carry, str) else tuple(map("=".join, (carry or {}).items())),
+            prompt=prompt,
+            generate=generate,
         )
         self._debugger = Debugger(Job.open(path, options, only=only, precision=precision, signature=signature), memory)
 
@@ -56,8 +69,24 @@ class Session:
         """The number of the op that runs next; None once the run is over."""
         return self._debugger.op.index if self._debugger.op else None
 
+    @property
+    def run_count(self) -> int:
+        """How many inputs, frames or decoding steps there are."""
+        return len(self._debugger.job.sequence)
+
+    @property
+    def run_number(self) -> int:
+        return self._debugger.job.feed.number
+
+    def switch(self, number: int) -> None:
+        """Go to the start of a run, counted from 0."""
+        self._debugger.choose_run(number)
+
     def run(self) -> dict[str, Array]:
-        """Run to the end, or to a breakpoint. Gives the outputs that are computed by then."""
+        """Run to the end of this run, or to a breakpoint in this or a later one. Gives the outputs computed by then.
+
+        At the end of one run of a sequence, it makes the next.
+        """
         self._checked(self._debugger.resume())
         return {name: self[name] for name in self.outputs if name in self}
 
@@ -70,7 +99,9 @@ class Session:
 
     def command(self, line: str) -> Report:
         """Any command of the prompt. The answer has `text()` and `json()`."""
-        return execute(self._debugger, line)
+        report = execute(self._debugger, line)
+        self._debugger = self._debugger.successor or self._debugger
+        return report
 
     def __getitem__(self, name: str) -> Array:
         value = self._debugger.read(self._debugger.model.find_tensor(name))
@@ -95,3 +126,7 @@ class Session:
     def _checked(self, stop: Stop) -> None:
         if stop.reason == "failed" and self._debugger.failure:
             raise self._debugger.failure
+
+
+def _copied(arrays: Mapping[str, ArrayLike]) -> dict[str, Array]:
+    return {name: np.array(each) for name, each in arrays.items()}

@@ -27,8 +27,9 @@ class StatusBar(Canvas):
     _alarm = False
 
     def show(self, name: str, about: str, position: str, figures: str, *, alarm: bool = False) -> None:
-        self._parts, self._alarm = (name, about, position, figures), alarm
-        self.redraw()
+        if ((name, about, position, figures), alarm) != (self._parts, self._alarm):
+            self._parts, self._alarm = (name, about, position, figures), alarm
+            self.redraw()
 
     def draw(self, width: int, height: int, palette: Palette) -> list[Ink]:
         """The position matters most, so the rest gives way to it."""
@@ -69,8 +70,9 @@ class TabBar(Canvas):
         self.names, self.current, self.focused = names, names[0], False
 
     def show(self, current: str, focused: bool) -> None:
-        self.current, self.focused = current, focused
-        self.redraw()
+        if (current, focused) != (self.current, self.focused):
+            self.current, self.focused = current, focused
+            self.redraw()
 
     def draw(self, width: int, height: int, palette: Palette) -> list[Ink]:
         line = []
@@ -121,8 +123,9 @@ class HintBar(Canvas):
 
     def show(self, hints: str, always: str = "") -> None:
         """Hints are `key meaning`, two spaces apart. As many as fit are shown, and then those of `always`."""
-        self._hints, self._always = hints, always
-        self.redraw()
+        if (hints, always) != (self._hints, self._always):
+            self._hints, self._always = hints, always
+            self.redraw()
 
     def draw(self, width: int, height: int, palette: Palette) -> list[Ink]:
         line: Ink = []

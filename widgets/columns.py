@@ -1,16 +1,16 @@
 """A tensor's facts as cells, drawn alike in the graph and in the list of tensors."""
 
-import math
-
 from rich.segment import Segment
 from rich.style import Style
 
-from runtime.display.rows import TensorFacts
+from runtime.display.rows import Reading, TensorFacts
 from runtime.text import fitted
 from widgets.ink import PLAIN, Ink
 from widgets.palette import Palette
 
-LAYOUT, USAGE, REFS, ERROR = 6, 8, 8, 9
+LAYOUT, USAGE, REFS, READING = 6, 8, 8, 9
+_SHORT_USAGES = {"CONSTANT": "CONST", "TRAINABLE": "TRAIN"}
+_TINY_USAGES = {"INPUT": "in", "OUTPUT": "out", "CONSTANT": "con", "TRAINABLE": "trn", "NORMAL": "·"}
 
 
 def cell(text: str, width: int, style: Style = PLAIN) -> Segment:
@@ -27,20 +27,21 @@ def name_cell(facts: TensorFacts, width: int, style: Style, palette: Palette) ->
     return cell(facts.name, width, style)
 
 
-def state_cells(facts: TensorFacts, style: Style, palette: Palette) -> Ink:
-    """Layout, usage and count."""
+def state_cells(facts: TensorFacts, style: Style, palette: Palette, layout: int = LAYOUT, usage: int = USAGE) -> Ink:
+    """Layout, usage and count. `layout` and `usage` are the widths of those two; a narrow usage is abbreviated."""
     special = facts.usage in ("INPUT", "OUTPUT", "TRAINABLE")
-    refs = palette.of(3) if facts.refs == "virtual" else palette.written if facts.life == "live" else palette.faint
+    words = {} if usage >= USAGE else _SHORT_USAGES if usage >= len("OUTPUT") else _TINY_USAGES
+    packed = facts.layout not in ("NCHW", "NHWC") and style is PLAIN
     return [
-        cell(facts.layout, LAYOUT, palette.of(4) if facts.layout not in ("NCHW", "NHWC") and style is PLAIN else style),
-        Segment(f"{facts.usage:<{USAGE + 1}}", palette.accent if special else palette.faint),
-        cell(facts.refs, REFS, refs),
+        *[cell(facts.layout, layout, palette.of(4) if packed else style)] * bool(layout),
+        Segment(f"{words.get(facts.usage, facts.usage):<{usage + 1}}", palette.accent if special else palette.faint),
+        cell(facts.refs, REFS, refs_style(facts, palette)),
     ]
 
 
-def error_cell(error: float | None, tolerance: float, palette: Palette) -> Segment:
-    if error is None:
-        return cell("", ERROR)
-    over = not error <= tolerance
-    text = f"{error:.1e}" if math.isfinite(error) and error else f"{error:g}"
-    return cell(text + " !" * over, ERROR, palette.warning if over else palette.faint)
+def refs_style(facts: TensorFacts, palette: Palette) -> Style:
+    return palette.of(3) if facts.refs == "virtual" else palette.written if facts.life == "live" else palette.faint
+
+
+def reading_cell(reading: Reading, palette: Palette) -> Segment:
+    return cell(reading.text + " !" * reading.alarming, READING, palette.warning if reading.alarming else palette.faint)

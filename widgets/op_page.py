@@ -12,14 +12,16 @@ from widgets.ink import PLAIN, Ink, beside, flowed, ink, width_of, wrapped
 from widgets.page import Link, PageLine
 from widgets.palette import Palette
 
-TALL = 22  # rows that it takes to draw the boxes above one another
+TALL = 20  # rows that it takes to draw the boxes above one another
 MIN_BOX = 16
+_REVERSE = Style(reverse=True)
 
 
 def op_page(card: OpCard, width: int, height: int, palette: Palette) -> list[PageLine]:
-    lines = _stacked(card, width, palette) if height >= TALL else _in_a_row(card, width, palette)
-    if card.problem:
-        lines += map(PageLine, wrapped(card.problem, width, palette.warning))
+    lines = _stacked(card, width, palette) if height >= TALL else _in_a_line(card, width, palette)
+    lines += map(PageLine, _source(card, width, height >= TALL, palette))
+    for text in filter(None, (card.problem, *card.engine_bugs)):
+        lines += map(PageLine, wrapped(text, width, palette.warning))
     gap = [PageLine([])] if height >= TALL else []
     names = min(max((cells(slot.facts.name) + 2 * slot.facts.edited for slot in card.slots), default=0), width // 3)
     shapes = max((len(slot.facts.shape) for slot in card.slots), default=0)
@@ -39,11 +41,11 @@ def _stacked(card: OpCard, width: int, palette: Palette) -> list[PageLine]:
         across = max(width // (MIN_BOX + 5), 1)
         for start in range(0, len(neighbours), across):
             group = neighbours[start : start + across]
-            each = min(width // len(group) - 5, max(cells(text) for n in group for text in (n.title, n.tensor)))
+            each = min(width // len(group) - 5, max(cells(text) for n in group for text in (n.title, n.name)))
             left = (width - len(group) * (each + 5) + 1) // 2
             spans = (range(left + i * (each + 5), left + (i + 1) * (each + 5) - 1) for i in range(len(group)))
             links = [Link(n.target, span) for n, span in zip(group, spans, strict=True)]
-            drawn = beside([_box((n.title, n.tensor), each, palette.faint, style) for n in group], 1)
+            drawn = beside([_box((n.title, n.name), each, palette.faint, style) for n in group], 1)
             yield from (PageLine([ink(" " * left), *line], links if 0 < y < 3 else ()) for y, line in enumerate(drawn))
 
     texts = (card.title, card.name) if card.name else (card.title,)
@@ -54,31 +56,36 @@ def _stacked(card: OpCard, width: int, palette: Palette) -> list[PageLine]:
     return [*above, *map(centred, own), *below]
 
 
-def _in_a_row(card: OpCard, width: int, palette: Palette) -> list[PageLine]:
-    """Three boxes side by side; each neighbour is a line of the box on its side."""
-    each = (width - 18) // 3
-    own = (card.title, card.name) if card.name else (card.title,)
-    sides = [[f"{n.title}" for n in side] for side in (card.producers, card.consumers)]
-    blank = [[ink(" " * (each + 4))]]
-    boxes = [
-        _box(sides[0], each, palette.faint, palette.read) if sides[0] else blank,
-        [[], [ink(" → " if sides[0] else "   ", palette.faint)]],
-        _box(own, each, palette.heading, palette.heading, "┏━┓┃┗┛"),
-        [[], [ink(" → " if sides[1] else "   ", palette.faint)]],
-        _box(sides[1], each, palette.faint, palette.written) if sides[1] else blank,
-    ]
-    spans = (range(each + 4), range(2 * each + 14, 3 * each + 18))
-    return [
-        PageLine(
-            line,
-            [
-                Link(side[y - 1].target, span)
-                for side, span in zip((card.producers, card.consumers), spans, strict=True)
-                if 0 < y <= len(side)
-            ],
-        )
-        for y, line in enumerate(beside(boxes, 0))
-    ]
+def _in_a_line(card: OpCard, width: int, palette: Palette) -> list[PageLine]:
+    """Where rows are scarce: the op between its neighbours, with no boxes."""
+    line: Ink = []
+    links = []
+
+    def side(neighbours: Sequence[Neighbour], style: Style) -> None:
+        room = (width - cells(card.title) - 8) // max(len(card.producers[:3]) + len(card.consumers[:3]), 1) - 2
+        for position, each in enumerate(neighbours[:3]):
+            text = f"{each.title} {each.name}" if cells(each.title + each.name) < room else each.title
+            line.append(ink(", " * bool(position), palette.faint))
+            start = width_of(line)
+            line.extend([ink(each.title, style), ink(text.removeprefix(each.title), palette.faint)])
+            links.append(Link(each.target, range(start, width_of(line))))
+        line.append(ink(f" +{len(neighbours) - 3}" * (len(neighbours) > 3), palette.faint))
+
+    side(card.producers, palette.read)
+    line += [ink(" → " * bool(card.producers), palette.faint), ink(f" {card.title} ", palette.heading + _REVERSE)]
+    line.append(ink(f"  {card.name}" if card.is_module else " → " * bool(card.consumers)))
+    side(card.consumers, palette.written)
+    return [PageLine(line, links)]
+
+
+def _source(card: OpCard, width: int, roomy: bool, palette: Palette) -> list[Ink]:
+    if roomy:
+        return [
+            *wrapped(card.place, width, palette.accent)[: 2 * bool(card.place)],
+            *wrapped(card.code, width)[: 3 * bool(card.code)],
+        ]
+    # The breadcrumb above the listing already names the module.
+    return [[ink(f"{card.source}  ", palette.accent), ink(card.code)]] * bool(card.source)
 
 
 def _box(texts: Sequence[str], width: int, border: Style, first: Style, glyphs: str = "╭─╮│╰╯") -> list[Ink]:

@@ -6,7 +6,7 @@ from rich.style import Style
 from textual.widget import Widget
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Palette:
     series: tuple[Style, ...]  # lanes and regions
     faint: Style

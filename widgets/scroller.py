@@ -1,10 +1,12 @@
 """A list with a cursor that draws only the rows in view, however many there are."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
+from rich.style import Style
 from textual import events
 from textual.binding import BindingType
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -54,6 +56,10 @@ class Scroller(ScrollView, can_focus=True):
     def shows_cursor(self) -> bool:
         return True
 
+    def is_active(self) -> bool:
+        """Whether the keys move its cursor."""
+        return self.has_focus
+
     def moved(self) -> None:
         """The user put the cursor on another row."""
 
@@ -69,16 +75,23 @@ class Scroller(ScrollView, can_focus=True):
         self.virtual_size = Size(0, count + self.HEADER_ROWS)
         self.refresh()
 
-    def place_cursor(self, row: int) -> None:
-        self.cursor = max(min(row, self.count - 1), 0)
-        top, view = self.scroll_offset.y, self.rows_in_view
+    def place_cursor(self, row: int, top: int | None = None) -> None:
+        """Scroll as little as keeps the cursor in view, starting from `top` or else from where the list is."""
+        before, self.cursor = self.cursor, max(min(row, self.count - 1), 0)
+        top, view = self.scroll_offset.y if top is None else top, self.rows_in_view
         margin = min(2, (view - 1) // 2)
         if not top - view <= self.cursor < top + 2 * view:
             top = self.cursor - view // 2
         top = max(min(top, self.cursor - margin), self.cursor + margin - view + 1)
+        top = max(min(top, self.count - view), 0)
         if top != self.scroll_offset.y and self.size.height:
             self.scroll_to(y=top, animate=False, immediate=True, force=True)
-        self.refresh()
+        self.refresh_rows({before, self.cursor})
+
+    def refresh_rows(self, rows: Iterable[int]) -> None:
+        lines = (row - self.scroll_offset.y + self.HEADER_ROWS for row in rows)
+        if regions := [Region(0, y, self.size.width, 1) for y in lines if 0 <= y < self.size.height]:
+            self.refresh(*regions)
 
     def render_line(self, y: int) -> Strip:
         width, style = self.scrollable_content_region.width, self.rich_style
@@ -89,7 +102,10 @@ class Scroller(ScrollView, can_focus=True):
             return Strip.blank(width, style)
         if row == self.cursor and self.shows_cursor():
             palette = palette_of(self)
-            style += palette.cursor if self.has_focus else palette.resting_cursor
+            style += palette.cursor if self.is_active() else palette.resting_cursor
+        return self.row_strip(row, width, style)
+
+    def row_strip(self, row: int, width: int, style: Style) -> Strip:
         return strip_of(self.draw_row(row, width), width, style, self.left)
 
     def action_move(self, rows: int) -> None:

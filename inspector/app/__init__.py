@@ -14,6 +14,7 @@ from textual.app import App
 from inspector.app.app import DebuggerApp
 from inspector.debugger.core import DEFAULT_MEMORY, Debugger
 from inspector.job import Job
+from runtime.display.scores import ClassNames
 from runtime.errors import OpscopeError
 
 if TYPE_CHECKING:
@@ -23,20 +24,29 @@ T = TypeVar("T")
 
 
 def launch(
-    job: Job, *, comparison: Comparison | None = None, commands: Sequence[str] = (), memory: int = DEFAULT_MEMORY
+    job: Job,
+    *,
+    comparison: Comparison | None = None,
+    commands: Sequence[str] = (),
+    memory: int = DEFAULT_MEMORY,
+    class_names: ClassNames | None = None,
 ) -> None:
     debugger = Debugger(comparison.job if comparison else job, memory)
-    debugger.comparison = comparison
+    debugger.comparison, debugger.class_names = comparison, class_names
     if comparison and comparison.focus is not None and comparison.focus in job.model.producer:
         commands = [f"advance #{job.model.producer[comparison.focus]}", *commands]
-    _run(DebuggerApp(debugger, commands))
+    handover = _run(DebuggerApp(debugger, commands))
+    while handover:
+        handover = _run(DebuggerApp(handover.debugger, after=handover))
 
 
-def choose_and_launch(open_job: Callable[[Path], Job], commands: Sequence[str], memory: int) -> None:
+def choose_and_launch(
+    open_job: Callable[[Path], Job], commands: Sequence[str], memory: int, class_names: ClassNames | None
+) -> None:
     from inspector.app.picker import PickerApp
 
     if choice := _run(PickerApp(open_job)):
-        launch(choice.job, comparison=choice.comparison, commands=commands, memory=memory)
+        launch(choice.job, comparison=choice.comparison, commands=commands, memory=memory, class_names=class_names)
 
 
 def _run(app: App[T]) -> T | None:

@@ -1,6 +1,7 @@
 """The app: it composes the parts of the screen, gives the keys their meaning, and routes messages between the parts."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from textual import events
@@ -9,9 +10,9 @@ from textual.binding import BindingType
 from textual.screen import Screen
 
 from inspector.app import keys
-from inspector.app.command_line import CommandLine, export_command
+from inspector.app.command_line import CommandLine, Mode, export_command
 from inspector.app.command_palette import CommandProvider
-from inspector.app.listing import ListingView
+from inspector.app.graph import GraphArea
 from inspector.app.messages import OpenPrompt, RunCommand, Say
 from inspector.app.panes import PaneTabs
 from inspector.app.panes.memory import MemoryPane
@@ -19,12 +20,15 @@ from inspector.app.panes.output import OutputPane
 from inspector.app.panes.tensors import TensorsPane
 from inspector.app.panes.value import ValuePane
 from inspector.app.runner import CommandFinished, CommandRunner
+from inspector.app.search import SearchView
 from inspector.app.split import WIDE, Split
 from inspector.app.status import RunStatus
 from inspector.app.worker import SerialWorker, WorkDone
 from inspector.debugger.commands import CommandContext, Quit, execute
 from inspector.debugger.core import Debugger, Interrupted
 from inspector.debugger.expressions import quoted
+from inspector.debugger.places import places_meant
+from inspector.debugger.reload import change_notice
 from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.debugger.views.op import slots_of
 from inspector.report import Report
@@ -37,11 +41,24 @@ from widgets.tensor_canvas import TensorCursor
 from widgets.value import ValueStrip
 
 MAX_MESSAGE_LINES = 5  # a longer answer goes to the Output pane
-RUN_HINTS = "n next  s step  c continue  N back  b break  / find  e export  1-7 panes  Tab focus"
+RUN_HINTS = "n next  c continue  / find"
+MORE_HINTS = "b break  s step  N back  1-7 panes  Tab focus  e export  +- divider"
+ALWAYS_HINTS = ": command  ? help  q quit"
+SEARCH_MOVES = {"down": 1, "tab": 1, "up": -1, "shift+tab": -1, "pagedown": 8, "pageup": -8}
 EXPORT_HINT = "The name picks the format: .npz .safetensors .npy .bin .txt .png .csv .dot .graphml, or a folder."
 
 
-class DebuggerApp(App[None]):
+@dataclass(frozen=True, slots=True)
+class DebuggerHandover:
+    """After `reload` the app ends with this, and a new one opens on the new model."""
+
+    debugger: Debugger
+    message: Sequence[Line]
+    histories: dict[Mode, list[str]]
+    pane: str
+
+
+class DebuggerApp(App[DebuggerHandover]):
     TITLE = "opscope"
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings()
     COMMANDS = App.COMMANDS | {CommandProvider}
@@ -52,27 +69,31 @@ class DebuggerApp(App[None]):
     .wide.tall ValueStrip { height: 10; border-top: solid $foreground 12%; background: $background; }
     """
 
-    def __init__(self, debugger: Debugger, commands: Sequence[str] = ()) -> None:
+    def __init__(self, debugger: Debugger, commands: Sequence[str] = (), after: DebuggerHandover | None = None) -> None:
         super().__init__()
         self.animation_level = "none"
         self.debugger = debugger
+        debugger.history.tracks_nans = True
         self.worker = SerialWorker(self)  # the only thread that moves the debugger or computes values
         self.planner = SerialWorker(self)
         self.runner = CommandRunner(self, debugger, self.worker)
         self.tensor_cursor = TensorCursor()
         self.status = RunStatus()
-        self.listing = ListingView(debugger)
+        self.graph = GraphArea(debugger)
+        self.state = self.graph.state
+        self.search = SearchView(debugger)
         self.panes = PaneTabs(debugger, self.worker, self.tensor_cursor)
-        self.split = Split(self.listing, self.panes)
+        self.split = Split(self.graph, self.panes)
         self.messages = MessageBar()
         self.command_line = CommandLine(debugger.model)
         self.hints = HintBar()
-        self._first_commands = commands
+        self._first_commands, self._after = commands, after
+        self._change_told = ""
         self._warned_of: object = None  # the edits that the user was last told would be lost
         self._showing_help = False
 
     def compose(self) -> ComposeResult:
-        yield from (self.status, self.split, ValueStrip(self.tensor_cursor))
+        yield from (self.status, self.split, self.search, ValueStrip(self.tensor_cursor))
         yield from (self.messages, self.command_line, self.hints)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
@@ -87,7 +108,7 @@ class DebuggerApp(App[None]):
     _is_open = False  # nothing is computed before the first frame, which it would hold up
 
     def on_mount(self) -> None:
-        self.listing.focus()
+        self.graph.listing.focus()
         self._progress = self.set_interval(0.1, self._show_position, pause=True)
         self._show_position()
 
@@ -98,6 +119,12 @@ class DebuggerApp(App[None]):
         debugger, comparison = self.debugger, self.debugger.comparison
         self._is_open = True
         self.messages.say([Line(note, "note") for note in (*reversed(debugger.job.feed.notes), *debugger.model.notes)])
+        self.set_interval(1, self._watch_files)
+        if after := self._after:
+            self.messages.say(after.message)
+            self.command_line.histories = after.histories
+            self._switch(after.pane)
+            self.state.follow(debugger.focus)
         for line in self._first_commands:
             self.action_run(line)
         if comparison:
@@ -110,10 +137,24 @@ class DebuggerApp(App[None]):
             self.worker.submit(lambda: [message], self.messages.say)  # after the commands, which would replace it
         self.on_outdated()
 
+    def _plan(self) -> StaticAnalysis:
+        analysis = self.debugger.ensure_analysis()
+        analysis.ensure_notes()
+        self.debugger.model.scopes  # noqa: B018 - where blocks must be derived, that is done here and not on the screen's thread
+        return analysis
+
+    def _watch_files(self) -> None:
+        if (notice := change_notice(self.debugger)) != self._change_told:
+            self._change_told = notice
+            self.messages.say([Line(notice, "warning")])
+            self._show_position()
+
     def _planned(self, analysis: StaticAnalysis) -> None:
         """A size that cannot work is what the user came to see, so go there."""
-        self.listing.measure()
-        if not self.runner.started and any(isinstance(each.__cause__, ShapeError) for each in analysis.errors.values()):
+        self.on_outdated()
+        if not (self.runner.started or self._after) and any(
+            isinstance(each.__cause__, ShapeError) for each in analysis.errors.values()
+        ):
             self.action_run("continue")
 
     def action_leave(self) -> None:
@@ -140,9 +181,10 @@ class DebuggerApp(App[None]):
         self._show_position()
         if self.runner.running:
             return
-        self.panes.update(self.listing.selected)
-        if self.debugger.known_analysis is None and not self.planner.pending:
-            self.planner.submit(self.debugger.ensure_analysis, self._planned)
+        self.panes.update(self.state.selected)
+        analysis = self.debugger.known_analysis
+        if not (analysis and analysis.known_notes) and not self.planner.pending:
+            self.planner.submit(self._plan, self._planned)
 
     def on_work_done(self, done: WorkDone) -> None:
         """The one place where work that failed is reported. The run and its state go on."""
@@ -161,13 +203,19 @@ class DebuggerApp(App[None]):
 
     def on_command_finished(self, finished: CommandFinished) -> None:
         self.runner.note_finished()
-        if finished.focus and finished.user_moves == self.listing.user_moves:
-            self.listing.follow(finished.focus)
+        if finished.report and (successor := self.debugger.successor) and not self._exit:
+            pane = "op" if isinstance(self.panes.current, OutputPane) else self.panes.current.NAME
+            self.exit(DebuggerHandover(successor, finished.lines, self.command_line.histories, pane))
+            return
+        if finished.focus and finished.user_moves == self.state.user_moves:
+            self.state.follow(finished.focus, with_next_op=True)
         if finished.report:
             self._answer(finished.report, finished.lines, finished.caption)
         if not self.runner.running:
             self._progress.pause()
-            if self.debugger.regions_done and self.panes.current.NAME not in ("raster", "layout"):
+            if self.debugger.stage:
+                self._switch("value")
+            elif self.debugger.regions_done and self.panes.current.NAME not in ("raster", "layout"):
                 self._switch("raster")
         self.on_outdated()
 
@@ -182,31 +230,40 @@ class DebuggerApp(App[None]):
 
     def on_chosen(self, event: Chosen) -> None:
         target, pane = event.target, self.panes.current
-        if event.firmly and target.tensor is not None and target.op in (None, self.listing.selected.op):
+        if self.search.display:
+            self._close_prompt()
+        if event.firmly and target.tensor is not None and target.op in (None, self.state.selected.op):
             self._switch("value")
         elif event.firmly and isinstance(pane, OutputPane | MemoryPane):
             self._switch(pane.leads_to if isinstance(pane, OutputPane) else "op")
-        self.listing.select(target)
+        self.state.select(target)
 
     def on_tab_bar_picked(self, event: TabBar.Picked) -> None:
         self.action_pane(event.name)
 
     def on_descendant_focus(self) -> None:
+        self._show_hints()
+
+    def _show_hints(self) -> None:
         focused = self.focused
         self.panes.tabs.show(self.panes.current.NAME, focused is self.panes.current)
-        if focused is self.command_line.prompt:
+        if self.search.display:
+            self.hints.show("Enter go there  ↑↓ choose  Esc close")
+        elif focused is self.command_line.prompt:
             self.hints.show("Enter run  Tab complete  ↑↓ history  Esc close")
-        else:
-            own = getattr(focused, "HINTS", "")
+        elif focused is self.panes.current:
             self.hints.show(
-                f"{own}  Esc graph  z zoom  {RUN_HINTS}" if focused is self.panes.current else f"{RUN_HINTS}  {own}",
-                ": command  ? help  q quit",
+                f"{getattr(focused, 'HINTS', '')}  Esc graph  z zoom  {RUN_HINTS}  {MORE_HINTS}", ALWAYS_HINTS
             )
+        else:
+            self.hints.show(f"{RUN_HINTS}  {self.graph.current.hints}  {MORE_HINTS}", ALWAYS_HINTS)
 
     def _show_position(self) -> None:
-        self.status.update(self.debugger, running=bool(self.runner.running))
-        self.listing.update()
-        self.panes[TensorsPane].refresh()
+        self.status.update(self.debugger, running=bool(self.runner.running), is_stale=bool(self._change_told))
+        self.graph.update()
+        self._show_hints()
+        if isinstance(self.panes.current, TensorsPane):
+            self.panes.current.refresh()
 
     # Commands and their answers
 
@@ -214,25 +271,27 @@ class DebuggerApp(App[None]):
         self._start(lambda _: line)
 
     def action_advance(self) -> None:
-        index = self.listing.selected.op
+        index, module = self.state.selected.op, self.state.selected.module
         op = None if index is None else self.debugger.model.ops[index]
         if op and not op.declares and not any(map(self.debugger.is_current, op.writes)):
-            self.action_run(f"advance #{op.index}")
+            self.action_run("advance" if module else f"advance #{op.index}")
         else:
             self.action_pane("value")
 
     def action_toggle_breakpoint(self) -> None:
-        """Only a plain breakpoint on this very op is removed; one that took typing is left to `delete`."""
+        """Only a plain breakpoint on this very op or module is removed; one that took typing is left to `delete`."""
 
         def choose(selected: Target) -> str:
-            here = [] if selected.op is None else self.debugger.breakpoints.at(selected.op)
-            plain = [each for each in here if len(each.ops or ()) == 1 and not each.condition]
+            first = frozenset(places_meant(self.debugger.model, "", selected)[0].ops[:1])
+            plain = [
+                each for each in self.debugger.breakpoints.all.values() if each.ops == first and not each.condition
+            ]
             return f"delete {plain[0].number}" if plain else "break"
 
         self._start(choose)
 
     def action_trace(self) -> None:
-        if (cursor := self.tensor_cursor).snapshot:
+        if (cursor := self.tensor_cursor).snapshot and cursor.tensor is not None:
             self.action_run(f"trace %{cursor.tensor}{list(cursor.lens.index) or ''}")
 
     def action_help(self) -> None:
@@ -250,13 +309,13 @@ class DebuggerApp(App[None]):
             self.messages.say(["Interrupted."])
         else:
             self.split.set_zoom("")
-            self.screen.set_focus(self.listing)
+            self.screen.set_focus(self.graph.current)
             self.messages.say([])
 
     def _start(self, choose: Callable[[Target], str]) -> None:
-        listing = self.listing
+        state = self.state
         self.panes.drop_request()
-        self.runner.start(choose, CommandContext(listing.selected, listing.hidden_ops, True), listing.user_moves)
+        self.runner.start(choose, CommandContext(state.selected, state.hidden_ops, True), state.user_moves)
         self._progress.resume()
 
     def _answer(self, report: Report, lines: list[Line], caption: str) -> None:
@@ -279,6 +338,9 @@ class DebuggerApp(App[None]):
         if isinstance(event, events.Key) and not event.is_forwarded and self.check_action("interrupt", ()):
             if self.command_line.display and event.key == "enter":
                 return self._submit()
+            if self.search.display and event.key in SEARCH_MOVES:
+                self.on_input_changed()
+                return self.search.action_move(SEARCH_MOVES[event.key])
             if self.command_line.display and self.command_line.edit(event):
                 return None
         return await super().on_event(event)
@@ -291,20 +353,36 @@ class DebuggerApp(App[None]):
         self.command_line.open(text)
 
     def action_ask_about_tensor(self, command: str, tail: str = "") -> None:
-        tensor = self.debugger.shown_tensor(self.listing.selected)
+        tensor = self.debugger.shown_tensor(self.state.selected)
         self.action_ask(f"{command} {'' if tensor is None else quoted(self.debugger.model, tensor) + tail}")
 
     def action_export(self, one: bool) -> None:
-        tensor = self.debugger.shown_tensor(self.listing.selected) if one else None
+        tensor = self.debugger.shown_tensor(self.state.selected) if one else None
         self.messages.say([Line(EXPORT_HINT, "note")])
         self.action_ask(export_command(self.debugger.model, tensor))
 
     def action_search(self) -> None:
+        self.search.display = not isinstance(self.focused, TensorsPane)
         self.command_line.open("", "/")
+        self.on_input_changed()
+
+    def on_input_changed(self) -> None:
+        if self.search.display:
+            self.search.search(self.command_line.prompt.value.strip())
 
     def action_search_again(self) -> None:
         for text in self.command_line.histories["/"][-1:]:
-            self.listing.find_text(text)
+            self.search.search(text)
+            self.search.place_cursor((self.search.cursor + 1) % max(self.search.count, 1))
+            self._go_to_match(text)
+
+    def _go_to_match(self, text: str) -> None:
+        self.search.search(text)
+        if target := self.search.chosen:
+            self.state.select(target)
+            self.messages.say([f"Match {self.search.cursor + 1:,} of {self.search.count:,}. Press ; for the next."])
+        elif text:
+            self.messages.say([Line(f"Nothing matches {text!r}.", "warning")])
 
     def _submit(self) -> None:
         typed, line = self.command_line.prompt.value.strip(), self.command_line.take_line()
@@ -314,12 +392,12 @@ class DebuggerApp(App[None]):
         elif isinstance(self.focused, TensorsPane):
             self.focused.set_filter(typed)
         else:
-            self.action_search_again()
+            self._go_to_match(line)
 
     def _close_prompt(self) -> None:
         to_pane = self.command_line.opened_from is self.panes.current or self.split.zoom == "panes"
-        self.screen.set_focus(self.panes.current if to_pane else self.listing)
-        self.command_line.display = False
+        self.screen.set_focus(self.panes.current if to_pane else self.graph.current)
+        self.command_line.display = self.search.display = False
 
     # Looking around, which never moves the run
 
@@ -333,9 +411,14 @@ class DebuggerApp(App[None]):
     def action_swap_focus(self) -> None:
         if self.focused is self.panes.current:
             self.split.set_zoom("graph" if self.split.zoom else "")
-            self.screen.set_focus(self.listing)
+            self.screen.set_focus(self.graph.current)
         else:
             self._focus_pane()
+
+    def action_toggle_map(self) -> None:
+        if self.split.zoom == "panes":
+            self.split.set_zoom("graph")
+        self.graph.toggle_map()
 
     def action_zoom(self) -> None:
         self.split.set_zoom("" if self.split.zoom else "panes" if self.focused is self.panes.current else "graph")
@@ -348,23 +431,23 @@ class DebuggerApp(App[None]):
         self.tensor_cursor.move_to(lens.moved(lens.pages, by))
 
     def action_other_tensor(self, by: int) -> None:
-        selected, model = self.listing.selected, self.debugger.model
+        selected, model = self.state.selected, self.debugger.model
         tensors = [] if selected.op is None else [tensor for _, tensor in slots_of(model.ops[selected.op])]
         if (shown := self.debugger.shown_tensor(selected)) in tensors:
-            self.listing.select(Target(selected.op, tensors[(tensors.index(shown) + by) % len(tensors)]))
+            self.state.select(Target(selected.op, tensors[(tensors.index(shown) + by) % len(tensors)]))
 
     def action_other_raster(self, by: int) -> None:
         if analysis := self.debugger.known_analysis:
-            here = self.listing.selected.op
+            here = self.state.selected.op
             ops = range(0 if here is None else here + by, len(self.debugger.model.ops) if by > 0 else -1, by)
             op = next(filter(analysis.rasters_of, ops), None)
             self._switch("raster")
             self.messages.say(["There is no further raster."] if op is None else [])
-            self.listing.select(self.listing.selected if op is None else Target(op))
+            self.state.select(self.state.selected if op is None else Target(op))
 
     def action_select_next_op(self) -> None:
         if op := self.debugger.op:
-            self.listing.select(Target(op.index))
+            self.state.select(Target(op.index))
 
     def _switch(self, pane: str) -> None:
         self.panes.switch(pane)

@@ -1,7 +1,7 @@
 """The top line: the model, where the run stands, and the memory in use."""
 
 from inspector.debugger.core import Debugger
-from inspector.debugger.views.position import position_text
+from inspector.debugger.views.position import position_text, run_text
 from runtime.formats.registry import FORMATS
 from runtime.text import plural, show_bytes
 from widgets.bars import StatusBar
@@ -10,13 +10,18 @@ PROGRESS_CELLS = 12
 
 
 class RunStatus(StatusBar):
-    def update(self, debugger: Debugger, *, running: bool) -> None:
+    def update(self, debugger: Debugger, *, running: bool, is_stale: bool) -> None:
         model, precision = debugger.model, debugger.job.precision
         parts = [position_text(debugger), f"{precision.name} simulated" if precision else None]
         parts.append(plural(len(debugger.edits), "edit") if debugger.edits else None)
+        if len(debugger.job.sequence) > 1:
+            parts.insert(0, run_text(debugger))
+        parts.append("file changed: R reloads" if is_stale else None)
         about = f"{FORMATS[model.format].title}  {plural(len(model.ops), 'op')}"
         figures = _progress(debugger) if running else _memory(debugger)
-        self.show(model.path.name, about, " · ".join(filter(None, parts)), figures, alarm=debugger.failure is not None)
+        self.show(
+            model.path.name, about, " · ".join(filter(None, parts)), figures, alarm=is_stale or bool(debugger.failure)
+        )
 
 
 def _progress(debugger: Debugger) -> str:
@@ -26,7 +31,7 @@ def _progress(debugger: Debugger) -> str:
 
 
 def _memory(debugger: Debugger) -> str:
-    if (analysis := debugger.known_analysis) is None:
+    if (analysis := debugger.known_analysis) is None or analysis.known_notes is None:
         return "planning…"
     live = analysis.counts.live_bytes or [0]
     now = live[min(analysis.commands_done(debugger.moment, debugger.regions_done), len(live) - 1)]

@@ -6,12 +6,15 @@ from pathlib import Path
 import click
 
 from inspector.cli.options import FILE, json_option, run_options, show, tell, tell_assumptions
+from inspector.debugger.class_names import read_class_names
 from inspector.debugger.commands import Quit, execute
 from inspector.debugger.commands.session import read_script
 from inspector.debugger.core import Debugger
+from inspector.debugger.reload import change_notice
 from inspector.debugger.views.listing import Listing
 from inspector.job import Job
 from inspector.report import Report
+from runtime.display.scores import ClassNames
 from runtime.errors import OpscopeError, UsageError
 from samples import SAMPLES
 
@@ -21,6 +24,20 @@ def _bytes(_: click.Context, __: click.Parameter, text: str) -> int:
     if not found:
         raise click.BadParameter(f"{text!r} is not a size such as 512MiB or 2G.")
     return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+def _class_names(_: click.Context, __: click.Parameter, path: Path | None) -> ClassNames | None:
+    return read_class_names(path) if path else None
+
+
+labels_option = click.option(
+    "--labels",
+    "class_names",
+    type=FILE,
+    callback=_class_names,
+    metavar="FILE",
+    help="Names of classes or tokens: a text file, a JSON list or map, a config.json or a tokenizer.json.",
+)
 
 
 class _InOrder(click.Command):
@@ -45,6 +62,7 @@ def _lines(commands: Sequence[str], scripts: Sequence[Path]) -> list[tuple[str, 
 @click.option("-x", "scripts", multiple=True, type=FILE, metavar="FILE", help="Run a file of commands.")
 @click.option("--batch", is_flag=True, help="Run the commands with no screen, and leave.")
 @click.option("--memory", default="1GiB", callback=_bytes, metavar="SIZE", help="For past values. [default: 1GiB]")
+@labels_option
 @json_option
 @run_options
 def debug(
@@ -53,6 +71,7 @@ def debug(
     scripts: tuple[Path, ...],
     batch: bool,
     memory: int,
+    class_names: ClassNames | None,
     as_json: bool,
     open_job: Callable[[Path], Job],
 ) -> None:
@@ -68,15 +87,16 @@ def debug(
         from inspector.app import choose_and_launch, launch
 
         if model is None:
-            choose_and_launch(open_job, [line for _, line in lines], memory)
+            choose_and_launch(open_job, [line for _, line in lines], memory, class_names)
         else:
-            launch(open_job(model), commands=[line for _, line in lines], memory=memory)
+            launch(open_job(model), commands=[line for _, line in lines], memory=memory, class_names=class_names)
     elif model is None:
         listed = (f"  sample:{each.file:<18} {each.title}" for each in SAMPLES)
         tell("Name a model. These samples come with opscope:", *listed)
         sys.exit(2)
     else:
         debugger = Debugger(open_job(model), memory)
+        debugger.class_names = class_names
         tell_assumptions(debugger.job)
         if lines:
             _run_batch(debugger, lines, as_json)
@@ -87,14 +107,17 @@ def debug(
 
 def _run_batch(debugger: Debugger, lines: list[tuple[str, str]], as_json: bool) -> None:
     """A bad command ends the batch. An op that fails does not, so that the commands after it can look at it."""
-    results = []
+    results, told = [], ""
     for place, line in lines:
+        if (notice := change_notice(debugger)) not in ("", told) and line.strip() != "reload":
+            tell(told := notice)
         try:
             report = execute(debugger, line)
         except Quit:
             break
         except OpscopeError as error:
             raise UsageError(f"{place}{error}") from error
+        debugger = debugger.successor or debugger
         if as_json:
             results.append({"command": line.strip(), "result": report.plain()})
         else:

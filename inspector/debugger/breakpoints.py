@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 import numpy as np
 
-from inspector.debugger.expressions import Expression, unquoted
+from inspector.debugger.expressions import Expression
 from inspector.debugger.history import RunHistory
-from runtime.errors import UsageError, unknown_name
+from inspector.debugger.places import Place
+from runtime.errors import UsageError
 from runtime.model import Model, Op
 from runtime.value import Opaque, Value, is_float
 
@@ -28,11 +28,15 @@ class Hit:
 class Breakpoint:
     number: int
     kind: str  # break or watch
-    what: str  # as typed
+    where: str  # as typed; for a watch, its whole text
     ops: frozenset[int] | None = None  # None for every op
     condition: Expression | None = None
     enabled: bool = True
     hits: int = 0
+
+    @property
+    def what(self) -> str:
+        return f"{self.where} if {self.condition.text}" if self.kind == "break" and self.condition else self.where
 
     @property
     def title(self) -> str:
@@ -50,7 +54,7 @@ class Breakpoint:
             return None
         written = history.step(time).written
         if self.condition is None:
-            return _arising(self.what, history, time, last, written)
+            return _newly_made(self.what, history, time, last, written)
         if "$out" not in self.condition.variables:
             return None if self.condition.tensors.isdisjoint(written) else self._test(history, time, last, None)
         arrays = (tensor for tensor, value in written.items() if not isinstance(value, Opaque))
@@ -80,7 +84,7 @@ class Breakpoint:
             return Hit(op, output, str(error))
 
 
-def _arising(what: str, history: RunHistory, time: int, op: Op, written: Mapping[int, Value]) -> Hit | None:
+def _newly_made(what: str, history: RunHistory, time: int, op: Op, written: Mapping[int, Value]) -> Hit | None:
     """NaN and Inf spread, so an op that only passes on what an earlier op made is no reason to stop."""
 
     def count(value: Value | None) -> int:
@@ -100,11 +104,14 @@ class Breakpoints:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.all: dict[int, Breakpoint] = {}
-        self._made = 0
+        self.next_number = 1
 
-    def add_break(self, where: str, condition: str | None = None) -> Breakpoint:
+    def add_break(self, where: str, places: Sequence[Place], condition: str | None = None) -> Breakpoint:
+        """It stops where the run enters each place, or with a condition, at any of its ops for which that holds."""
         test = None if condition is None else Expression(self.model, condition)
-        return self._add("break", where + (f" if {condition}" if test else ""), ops_matching(self.model, where), test)
+        return self._add(
+            "break", where, frozenset(op for each in places for op in each.ops[: None if test else 1]), test
+        )
 
     def add_watch(self, what: str) -> Breakpoint:
         if what.lower() in _SPECIAL:
@@ -139,32 +146,6 @@ class Breakpoints:
         return set(variables).union(*arguments, *(op.writes for op in self.model.ops if not op.declares))
 
     def _add(self, kind: str, what: str, ops: frozenset[int] | None, condition: Expression | None) -> Breakpoint:
-        self._made += 1
-        self.all[self._made] = Breakpoint(self._made, kind, what, ops, condition)
-        return self.all[self._made]
-
-
-def ops_matching(model: Model, where: str) -> frozenset[int]:
-    """By number, name or tensor; else by type; else by a glob over all of those."""
-    where = unquoted(where)
-    runnable = [op for op in model.ops if not op.declares]
-
-    def names(op: Op) -> list[str]:
-        return [op.name, f"#{op.index}", *(each for i in op.writes for each in (model.labels[i], f"%{i}"))]
-
-    def types(op: Op) -> tuple[str, str]:
-        return op.type.lower(), op.variant.lower()
-
-    found = [op for op in runnable if where in names(op)] or [op for op in runnable if where.lower() in types(op)]
-    found = found or [op for op in runnable if where == str(op.index)]  # as gdb takes a line number
-    found = found or [
-        op
-        for op in runnable
-        if any(fnmatchcase(name, where) for name in names(op)) or any(fnmatchcase(t, where.lower()) for t in types(op))
-    ]
-    if found:
-        return frozenset(op.index for op in found)
-    if where in model.tensor_by_label or any(where in names(op) for op in model.ops):
-        raise UsageError(f"{where!r} is there from the start, so no op runs to make it. Name an op that reads it.")
-    known = (name for op in runnable for name in (op.name, op.type, *(model.labels[i] for i in op.writes)))
-    raise unknown_name("op, tensor or type", where, dict.fromkeys(known))
+        made = self.all[self.next_number] = Breakpoint(self.next_number, kind, what, ops, condition)
+        self.next_number += 1
+        return made

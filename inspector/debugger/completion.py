@@ -48,7 +48,9 @@ class Completer:
     @cached_property
     def _names(self) -> list[str]:
         ops = self.model.ops
-        names = dict.fromkeys([*(op.name for op in ops), *self.model.labels, *(op.type for op in ops)])
+        names = dict.fromkeys(
+            [*map(".".join, self.model.modules), *(op.name for op in ops), *self.model.labels, *(op.type for op in ops)]
+        )
         return [name for name in names if name.isprintable()]
 
 

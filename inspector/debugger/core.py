@@ -5,18 +5,22 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
+from inspector.debugger.attention import AttentionStage, attention_stages
 from inspector.debugger.breakpoints import Breakpoints
-from inspector.debugger.edits import Edit, edit_table, reach
+from inspector.debugger.edits import AttributeEdit, Edit, edit_table, reach, with_attributes
 from inspector.debugger.expressions import Expression
 from inspector.debugger.history import Moment, RunHistory
 from inspector.debugger.iterations import is_stale, iteration_to_edit
+from inspector.debugger.runs import RunCheckpoints
 from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.job import Job
+from runtime.display.scores import ClassNames
 from runtime.display.target import Target
-from runtime.errors import OpscopeError, RunError, UsageError
+from runtime.errors import FileError, OpscopeError, RunError, UsageError
 from runtime.model import Op
 from runtime.value import Value
 
@@ -44,13 +48,15 @@ class Debugger:
 
     def __init__(self, job: Job, memory: int = DEFAULT_MEMORY) -> None:
         self.job, self.model = job, job.model
+        self.successor: Debugger | None = None  # After `reload`, a front end goes on with this one.
         self.interrupt = threading.Event()
         self.history = RunHistory(job.stepper(), memory, self.tick)
         self.time = 0
-        self.regions_done = 0  # of the rasters that the next op owns
+        self.regions_done = 0  # steps inside the next op: the regions of its rasters, then its attention stages
         self.breakpoints = Breakpoints(job.model)
         self.displays: dict[int, Expression] = {}
-        self.edits: list[Edit] = []
+        self.edits: list[Edit | AttributeEdit] = []
+        self.class_names: ClassNames | None = None  # from --labels
         self.failure: RunError | None = None  # of the next op
         self.pack, self.threads = 4, 1
         self.comparison: Comparison | None = None
@@ -58,6 +64,9 @@ class Debugger:
         self.known_analysis: StaticAnalysis | None = None  # None until it has been computed
         self._analysis_lock = threading.Lock()
         self._at_fresh_start = True
+        self._compared_edits: tuple[Edit | AttributeEdit, ...] = ()  # those that the comparison was made with
+        self._stage: AttentionStage | None = None
+        self._checkpoints = RunCheckpoints()
 
     @property
     def moment(self) -> Moment:
@@ -92,7 +101,8 @@ class Debugger:
     @property
     def valid_comparison(self) -> Comparison | None:
         """The last comparison, if it still describes this run. Its errors are shown beside the tensors."""
-        return None if self.edits else self.comparison
+        comparison = None if tuple(self.edits) != self._compared_edits else self.comparison
+        return comparison if comparison and comparison.job.feed.number == self.job.feed.number else None
 
     def tick(self) -> None:
         if self.interrupt.is_set():
@@ -147,18 +157,35 @@ class Debugger:
             self.regions_done = 0
             return Stop("stepped")
         depth = self.moment.depth
-        return self._move(
-            direction, lambda now: now.depth <= depth and not (now.op and now.op.index in skipped), skipped
-        )
+
+        def arrived(now: Moment) -> bool:
+            return now.depth <= depth and not (now.op and now.op.index in skipped)
+
+        starts_on_skipped = direction > 0 and not arrived(self.moment)
+        stop = self._move(direction, arrived, skipped)
+        return self._move(direction, arrived, skipped) if starts_on_skipped and stop.reason == "stepped" else stop
+
+    @property
+    def stage(self) -> AttentionStage | None:
+        """What `step` has reached inside a fused attention op."""
+        return self._stage if self.regions_done else None
+
+    def attention(self) -> tuple[AttentionStage, ...]:
+        """The scores and probabilities of the next op, if it is a fused attention op."""
+        if self.op is None or self.moment.returning:
+            return ()
+        value_of = partial(self.history.stepper.lookup, self.history.state(self.time))
+        return attention_stages(self.model, self.op, value_of, self.job.precision)
 
     def step(self, direction: int = 1) -> Stop:
-        if self.op and 0 <= self.regions_done + direction <= self._region_count():
-            self.regions_done += direction
+        inner, done = self._inner_steps(), self.regions_done + direction
+        if self.op and 0 <= done <= len(inner):
+            self.regions_done, self._stage = done, inner[done - 1] if done else None
             self.focus = Target(self.op.index)
             return Stop("stepped")
         stop = self._move(direction, lambda _: True)
-        if direction < 0 and stop.reason == "stepped":
-            self.regions_done = self._region_count()
+        if direction < 0 and stop.reason == "stepped" and (inner := self._inner_steps()):
+            self.regions_done, self._stage = len(inner), inner[-1]
         return stop
 
     def finish(self) -> Stop:
@@ -166,10 +193,32 @@ class Debugger:
         if start.depth > 1:
             return self._move(1, lambda moment: moment.depth < start.depth)
         if not self.model.graphs[start.iterations[0][0]].tail_calls:
-            raise UsageError("This is the outermost frame. `continue` runs to the end.")
+            raise UsageError("This op is in no subgraph and no module. `continue` runs to the end.")
         return self._move(1, lambda moment: moment.iterations != start.iterations)
 
     def resume(self, direction: int = 1) -> Stop:
+        """With a breakpoint or watch to look for, or from the edge of a run, this goes on through the sequence."""
+        searching = any(each.enabled for each in self.breakpoints.all.values())
+        at_edge = self.op is None if direction > 0 else self.time == 0
+        stop, skipped = self._resume_within_run(direction), []
+        number = self.job.feed.number + direction
+        while stop.reason in ("finished", "start") and (searching or at_edge) and 0 <= number < len(self.job.sequence):
+            try:
+                self.choose_run(number)
+                stop, at_edge = self.run_to(None) if direction < 0 else Stop("finished"), False
+                if stop.reason == "finished":
+                    stop = (direction < 0 and self._breakpoint()) or self._resume_within_run(direction)
+            except Interrupted:
+                return Stop("interrupted", "Interrupted.")
+            except (FileError, UsageError) as error:
+                skipped.append(f"Run {number} was skipped: {error}")
+                if not self.job.sequence.independent:
+                    break
+            number += direction
+        more = [f"So were {len(skipped) - 1:,} more."] * (len(skipped) > 1)
+        return replace(stop, message=" ".join([stop.message, *skipped[:1], *more]).strip())
+
+    def _resume_within_run(self, direction: int) -> Stop:
         # As when gdb starts a program, a breakpoint on the very first op counts.
         if direction > 0 and self._at_fresh_start and (stop := self._breakpoint()):
             self._at_fresh_start = False
@@ -213,7 +262,11 @@ class Debugger:
         self._invalidate(edit)
         return edit
 
-    def undo(self) -> Edit:
+    def edit_attributes(self, edit: AttributeEdit) -> None:
+        self.edits.append(edit)
+        self._invalidate(edit)
+
+    def undo(self) -> Edit | AttributeEdit:
         if not self.edits:
             raise UsageError("There is no edit to undo.")
         edit = self.edits.pop()
@@ -223,37 +276,75 @@ class Debugger:
     def compare_with(self, comparison: Comparison) -> None:
         """A dump can bring its own inputs, and then the run starts again on those."""
         if comparison.job is not self.job:
-            with self._planning():
-                self.job, self.known_analysis = comparison.job, None
+            self._checkpoints.clear()
+            self._start_on(comparison.job)
+        self.comparison, self._compared_edits = comparison, tuple(self.edits)
+
+    def choose_run(self, number: int) -> None:
+        """Go to the start of another run of the job's sequence."""
+        job, current = self.job, self.job.feed.number
+        if number == current:
             self.restart()
-            self.history.rewrite(self.job.stepper(edit_table(self.edits)), 0)
-        self.comparison = comparison
+            return
+        if self.op is None and number > current and not job.sequence.independent:
+            outputs = {tensor: self.read(tensor) for tensor in job.sequence.outputs}
+            variables = self.history.state(self.time).variables
+            self._checkpoints.keep(current + 1, job.sequence.state_after(job.feed, outputs, variables))
+        self._start_on(self._checkpoints.job_of(job, number, edit_table(self.edits), self.tick))
+
+    def run_to(self, time: int | None) -> Stop:
+        """Forwards to a time, or to the end of this run, past every breakpoint."""
+        if time is not None and time <= self.time:
+            return Stop("stepped")
+        return self._move(1, lambda _: self.time == time, stops=False)
+
+    def _start_on(self, job: Job) -> None:
+        stepper = job.stepper(edit_table(self.edits))
+        with self._planning():
+            self.job, self.model, self.known_analysis = job, job.model, None
+        self.breakpoints.model = job.model
+        self.restart()
+        self.history.rewrite(stepper, 0)
 
     def replan(self, pack: int, threads: int) -> None:
         with self._planning():
             self.pack, self.threads = pack, threads
             self.known_analysis = self.known_analysis.at(pack, threads) if self.known_analysis else None
 
-    def _invalidate(self, edit: Edit) -> None:
+    def _invalidate(self, edit: Edit | AttributeEdit) -> None:
         """Forget what depended on a tensor. The position goes back to the first op that read it, if that has run."""
         valid, first_read = reach(edit, self.history)
         goal, self.time = min(self.time, first_read), min(self.time, valid)
         self.regions_done, self.failure = 0, None
-        self.history.rewrite(self.job.stepper(edit_table(self.edits)), valid)
+        self._checkpoints.clear()
         with self._analysis_lock:
+            if isinstance(edit, AttributeEdit):
+                self.job = with_attributes(self.job, edit.after if edit in self.edits else edit.before)
+                self.model = self.job.model
             self.known_analysis = None
+        self.history.rewrite(self.job.stepper(edit_table(self.edits)), valid)
         try:
             self.seek(goal)
         except RunError as error:  # the edit that was undone had stood in for an op that cannot run
             self.seek(len(self.history.moments) - 1)
             self.failure = error
 
+    def _inner_steps(self) -> list[AttentionStage | None]:
+        return [*[None] * self._region_count(), *self.attention()]
+
     def _region_count(self) -> int:
         if self.op is None or self.moment.returning:
             return 0
         return sum(len(raster.regions) for _, raster in self.analysis.rasters_of(self.op.index))
 
-    def _move(self, direction: int, arrived: Callable[[Moment], bool], skipped: frozenset[int] = frozenset()) -> Stop:
+    def _move(
+        self,
+        direction: int,
+        arrived: Callable[[Moment], bool],
+        skipped: frozenset[int] = frozenset(),
+        *,
+        stops: bool = True,
+    ) -> Stop:
         self.regions_done, self.failure, self._at_fresh_start = 0, None, False
         try:
             while self.op is not None if direction > 0 else self.time > 0:
@@ -266,7 +357,7 @@ class Debugger:
                 shown = ran if ran and not (entered and moment.op and moment.depth > 1) else moment.op or ran
                 if shown and shown.index not in skipped:
                     self.focus = Target(shown.index)
-                if stop := self._breakpoint():
+                if stops and (stop := self._breakpoint()):
                     return stop
                 if moment.op is not None and arrived(moment):
                     return Stop("stepped")

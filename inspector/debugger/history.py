@@ -4,16 +4,17 @@ Where the run went is always remembered. Values are kept within a budget, and th
 nearest earlier state, which gives the same bits because the stepper is a pure function.
 """
 
+import math
 import sys
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from runtime.execute import Iterations, State, Step, Stepper
 from runtime.model import Op
-from runtime.value import TensorList, Value
+from runtime.value import TensorList, Value, is_float
 
 STEP_OVERHEAD = 1024  # about what Python needs to hold one step, besides its arrays
 
@@ -36,6 +37,8 @@ class RunHistory:
         self.held = 0  # bytes
         self.moments: list[Moment] = []
         self.writes: dict[int, list[int]] = {}  # the times at which each tensor got a value
+        self.tracks_nans = False  # which takes a pass over each result
+        self.nan_writes: list[tuple[int, int]] = []  # the time and the tensor, for each result that held a NaN
         self._tick = tick
         self._steps: dict[int, Step] = {}
         self._holders: dict[int, int] = {}  # how many kept things refer to each value, array or shelf, by its id
@@ -60,8 +63,10 @@ class RunHistory:
                 state = step.state
                 if now == len(self.moments):
                     self._note(state)
-                    for tensor in step.written:
+                    for tensor, value in step.written.items():
                         self.writes.setdefault(tensor, []).append(now)
+                        if self.tracks_nans and _has_nan(value):
+                            self.nan_writes.append((now, tensor))
                 self._keep(now, step, goal=time)
         return self._steps[time]
 
@@ -87,7 +92,10 @@ class RunHistory:
         """Forget what came after `time`, and go on from there with another stepper."""
         self.stepper = stepper
         del self.moments[time + 1 :]
+        if (last := self.moments[-1]).op:  # an op whose attributes were edited is another object
+            self.moments[-1] = replace(last, op=stepper.model.ops[last.op.index])
         self.writes = {t: times[:kept] for t, times in self.writes.items() if (kept := bisect_right(times, time))}
+        self.nan_writes = [each for each in self.nan_writes if each[0] <= time]
         for later in [each for each in self._steps if each > time]:
             self._drop(later)
 
@@ -140,3 +148,10 @@ class RunHistory:
             elif isinstance(part, dict | tuple):
                 self.held += change * sys.getsizeof(part)
                 parts += part.values() if isinstance(part, dict) else part
+
+
+def _has_nan(value: Value) -> bool:
+    data = value.data
+    if not isinstance(data, np.ndarray) or not data.size or not is_float(data.dtype):
+        return False
+    return math.isnan(np.maximum.reduce(data, None)) if data.itemsize >= 4 else bool(np.isnan(data).any())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +11,10 @@ from inspector.debugger.history import Moment
 from inspector.job import Job
 from runtime.errors import RunError
 from runtime.execute import Edits
+from runtime.formats.format import EngineBug
+from runtime.formats.registry import FORMATS
+from runtime.graph.auxiliary import Auxiliary, auxiliary_ops
+from runtime.graph.costs import op_flops
 from runtime.plan.build import make_plan, repathed
 from runtime.plan.counts import Counts
 from runtime.plan.plan import Plan, Raster
@@ -18,13 +23,23 @@ from runtime.value import Value
 MAX_LOOKAHEAD = 5000  # steps spent in loops to learn shapes; the user's first `step` waits for them
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
+class OpNotes:
+    """What the listing says of each op besides its shapes. A run does not need these, so they are made last."""
+
+    flops: Mapping[int, int]
+    auxiliary: Mapping[int, Auxiliary]
+    engine_bugs: Mapping[int, list[EngineBug]]
+
+
+@dataclass(eq=False)
 class StaticAnalysis:
     job: Job
     shapes: Mapping[int, Value]
     errors: Mapping[int, RunError]
     plan: Plan
     counts: Counts
+    known_notes: OpNotes | None = None
 
     @staticmethod
     def of(job: Job, edits: Edits, pack: int, threads: int, tick: Callable[[], None]) -> StaticAnalysis:
@@ -35,6 +50,20 @@ class StaticAnalysis:
         plan = make_plan(job.model, shapes, pack=pack, threads=threads, only=job.only)
         errors = {op: error for op, error in inference.errors.items() if job.needed is None or op in job.needed}
         return StaticAnalysis(job, shapes, errors, plan, Counts(plan))
+
+    def ensure_notes(self) -> OpNotes:
+        if self.known_notes is None:
+            model, value_of = self.job.model, self.shapes.get
+            self.known_notes = OpNotes(op_flops(model, value_of), auxiliary_ops(model, value_of), self.engine_bugs)
+        return self.known_notes
+
+    @cached_property
+    def engine_bugs(self) -> Mapping[int, list[EngineBug]]:
+        model, found = self.job.model, defaultdict(list)
+        for bug in FORMATS[model.format].engine_bugs(model, {**self.shapes, **self.job.stepper().inputs}):
+            if self.job.needed is None or bug.op in self.job.needed:
+                found[bug.op].append(bug)
+        return dict(found)
 
     def at(self, pack: int, threads: int) -> StaticAnalysis:
         plan = repathed(self.plan, pack, threads)

@@ -1,4 +1,4 @@
-"""What there is to say about one op."""
+"""What there is to say about one op or module."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from runtime.display.target import Target
 @dataclass(frozen=True, slots=True)
 class Neighbour:
     title: str  # the op
-    tensor: str  # what passes between it and this op
+    name: str  # of its result
     target: Target
 
 
@@ -24,7 +24,7 @@ class Operand:
 
 @dataclass(frozen=True, slots=True)
 class OpCard:
-    index: int | None  # None for an input that no op declares
+    index: int | None  # None for a module, or an input that no op declares
     title: str
     name: str
     attributes: tuple[tuple[str, str], ...]
@@ -32,3 +32,12 @@ class OpCard:
     consumers: tuple[Neighbour, ...]
     slots: tuple[Operand, ...]
     problem: str = ""
+    engine_bugs: tuple[str, ...] = ()
+    module: str = ""
+    source: str = ""  # such as `resnet.py:102`
+    code: str = ""  # the text of that line
+    is_module: bool = False
+
+    @property
+    def place(self) -> str:
+        return ", ".join(filter(None, (self.module, self.source)))

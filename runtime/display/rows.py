@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from runtime.display.lanes import Lanes
+from runtime.display.target import Target
 
 Life = Literal["pending", "live", "released", "virtual", "constant"]
 Role = Literal["", "input", "output"]
+NO_LANES = Lanes("", ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,29 +27,65 @@ class TensorFacts:
 
 
 @dataclass(frozen=True, slots=True)
-class GraphRow:
-    lanes: Lanes
-    number: str = ""
-    kind: str = ""  # the op's type, or a subgraph's heading
-    tensor: TensorFacts | None = None
-    remark: str = ""
+class RunMarks:
+    """How an op, or any op of a module, stands in the run."""
+
     is_next: bool = False
     has_breakpoint: bool = False
     fails: bool = False
-    faint: bool = False  # constant, or not needed
-    role: Role = ""  # of its tensor, for the selected op
+    has_engine_bug: bool = False
+    has_nan: bool = False
 
     @property
     def gutter(self) -> str:
-        return ("✗" if self.fails else "◉" if self.has_breakpoint else " ") + ("▶" if self.is_next else " ")
+        first = "✗" if self.fails else "◉" if self.has_breakpoint else "!" if self.has_engine_bug else " "
+        return first + ("▶" if self.is_next else " ")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What a measure, such as the error, comes to for one row."""
+
+    text: str = ""
+    alarming: bool = False
+    level: float | None = None  # from 0 to 1, for colouring
+
+
+@dataclass(frozen=True, slots=True)
+class GraphRow:
+    kind: str  # the op's type, or the name of a module or subgraph
+    lanes: Lanes = NO_LANES
+    number: str = ""
+    depth: int = 0
+    fold: Literal["", "▸", "▾", "──"] = ""  # a folded module, an open one, or a subgraph's heading
+    detail: str = ""  # the key attributes, or the number of repeats
+    name: str = ""  # of its result, within its module
+    sizes: tuple[str, ...] = ()  # of a module: its ops, parameters and FLOPs
+    tensor: TensorFacts | None = None
+    remark: str = ""
+    marks: RunMarks = RunMarks()
+    readings: tuple[Reading, ...] = ()  # one for each column of measures
+    faint: bool = False  # constant, or not needed
+    role: Role = ""  # of its tensor, for the selected op
 
 
 @dataclass(frozen=True, slots=True)
 class Widths:
-    """What each column of the graph would like."""
+    """What each column of the listing would like."""
 
-    number: int
-    lanes: int
-    kind: int
-    name: int
-    shape: int
+    number: int = 1
+    lanes: int = 1
+    kind: int = 8  # with the indentation and the details
+    name: int = 8
+    shape: int = 8
+    layout: int = 0  # 0 if all tensors have the same
+
+
+@dataclass(frozen=True, slots=True)
+class SearchHit:
+    target: Target
+    number: str
+    kind: str
+    module: str
+    name: str
+    shape: str

@@ -6,6 +6,7 @@ import statistics
 from inspector.compare.diff import compare
 from inspector.debugger.core import Debugger
 from inspector.debugger.views.listing import Listing
+from inspector.debugger.views.search import SearchIndex
 from inspector.job import Job
 from samples import FOLDER as SAMPLES
 from tests.benchmarks.measure import Figure, peak_bytes
@@ -25,8 +26,8 @@ def _run(path):
 
 
 def _search(path):
-    listing = Listing(Debugger(Job.open(path)))
-    return lambda: [listing.search(text, 0) for text in ("softmax", "*9", "absent") * 10]
+    index = SearchIndex(Debugger(Job.open(path)))
+    return lambda: [index.search(text) for text in ("softmax", "*9", "absent") * 10]
 
 
 def _diff(path):

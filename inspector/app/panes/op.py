@@ -14,7 +14,7 @@ class OpPane(Page, Pane[OpCard]):
     _shown: OpCard | None = None
 
     def rows_wanted(self, available: int) -> int:
-        return min(available * 3 // 10, 11)
+        return min(available // 4, 9)
 
     def gather(self, request: PaneRequest) -> OpCard:
         shown, snapshots = self.tensor_to_show(request), request.snapshots
@@ -26,5 +26,5 @@ class OpPane(Page, Pane[OpCard]):
 
     def present(self, card: OpCard) -> None:
         if card != self._shown:
-            self.show(lambda *room: op_page(card, *room), from_top=not self._shown or card.index != self._shown.index)
+            self.show(lambda *room: op_page(card, *room), from_top=not self._shown or card.title != self._shown.title)
             self._shown = card

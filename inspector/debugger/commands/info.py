@@ -10,23 +10,26 @@ from inspector.analysis.summary import compacted_report, summary
 from inspector.debugger.commands.data import element
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext
 from inspector.debugger.core import Debugger
-from inspector.debugger.edits import scope_of
+from inspector.debugger.edits import edited_op, scope_of, tensor_edits
 from inspector.debugger.expressions import quoted, unquoted
+from inspector.debugger.places import target_named
+from inspector.debugger.views.folding import Folding, overview
+from inspector.debugger.views.listing import Hiding, Listing, make_outline
 from inspector.debugger.views.op import op_card, op_report
 from inspector.debugger.views.position import frames_report
 from inspector.debugger.views.tensors import tensors_report
 from inspector.debugger.views.values import layout_report, titled, value_report
-from inspector.export.kinds import matching
 from inspector.report import Report, Row, Table
 from runtime.display.snapshot import Snapshot, has_statistics
-from runtime.display.target import Target
 from runtime.errors import ShapeError, UsageError
 from runtime.model import Op
+
+OVERVIEW_ROWS = 30
 
 
 @COMMANDS.add("backtrace", "bt", "where", "frame", "up", "down")
 def backtrace(debugger: Debugger, _: str) -> Report:
-    """Show the frames; and at a shape that cannot work, where each size came from.
+    """Show the subgraphs, modules and source line of the next op, and where a size that cannot work came from.
 
     There is no frame to select, since the tensors of every frame can always be read.
     """
@@ -36,7 +39,7 @@ def backtrace(debugger: Debugger, _: str) -> Report:
     op = debugger.model.ops[failure.op]
     operands = {index: value for index in (*op.reads, *op.weights.values()) if (value := debugger.value(index))}
     origin = origin_report(
-        debugger.job, op, operands, {edit.tensor: edit.value for edit in debugger.edits}, debugger.tick
+        debugger.job, op, operands, {edit.tensor: edit.value for edit in tensor_edits(debugger.edits)}, debugger.tick
     )
     return replace(origin, blocks=[str(failure), *origin.blocks, "", *frames.blocks], data=frames.data | origin.data)
 
@@ -47,30 +50,49 @@ def info(debugger: Debugger, text: str, context: CommandContext) -> Report:
     return TOPICS.run(debugger, text or "model", context)
 
 
-@TOPICS.add("model")
+@TOPICS.add("model", "mod")
 def model(debugger: Debugger, _: str) -> Report:
     """What the model expects and holds."""
     return summary(debugger.job, detailed=False)
 
 
-@TOPICS.add("op [OP]")
+@TOPICS.add("op [OP|MODULE]")
 def op(debugger: Debugger, name: str, context: CommandContext) -> Report:
-    """An op's attributes, tensors and neighbours."""
+    """An op's module, source line, attributes, tensors and neighbours, or the summary of a module."""
 
     def snapshot_of(tensor: int) -> Snapshot | None:
         value = debugger.value(tensor) if debugger.is_current(tensor) else None
         return Snapshot.of("", value) if value and has_statistics(value.dtype) else None
 
-    chosen = _op(debugger, name, context)
-    debugger.ensure_analysis()
-    return op_report(op_card(debugger, Target(chosen.index), snapshot_of), chosen)
+    target = target_named(debugger.model, name) if name else context.selected
+    if target.op is None:
+        raise UsageError("Name an op.")
+    debugger.analysis.ensure_notes()
+    return op_report(op_card(debugger, target, snapshot_of), None if target.module else debugger.model.ops[target.op])
 
 
-@TOPICS.add("tensors [GLOB]")
+@TOPICS.add("modules [MODULE]")
+def modules(debugger: Debugger, name: str) -> Report:
+    """The model folded into its modules, with their sizes and results; or the inside of one module."""
+    debugger.analysis.ensure_notes()
+    outline = make_outline(debugger, Hiding.AUXILIARY, flat=False)
+    if not name:
+        return Listing(debugger, outline, overview(outline, OVERVIEW_ROWS)).tree_report()
+    target, folding = target_named(debugger.model, name), Folding()
+    ops = target.module.ops if target.module else (target.op or 0,)
+    shown = [op for op in ops if op not in outline.hidden]
+    if not shown:
+        raise UsageError(f"{name!r} only computes constants. `info op {name}` describes it.")
+    folding.reveal(outline, shown[:1], down_to=target.module)
+    folding.opened.update(group.name for group, _ in outline.path_to(shown[0]) if len(group.ops) == len(ops))
+    return Listing(debugger, outline, folding).tree_report()
+
+
+@TOPICS.add("tensors [GLOB|MODULE]")
 def tensors(debugger: Debugger, glob: str) -> Report:
     """Tensors with their shapes, layouts and counts."""
     every = range(len(debugger.model.tensors))
-    return tensors_report(debugger, sorted(matching(debugger.model, [unquoted(glob)])) if glob else every)
+    return tensors_report(debugger, sorted(debugger.model.find_tensors(unquoted(glob))) if glob else every)
 
 
 @TOPICS.add("value [TENSOR]")
@@ -123,7 +145,7 @@ def memory(debugger: Debugger, _: str) -> Report:
 @TOPICS.add("plan")
 def plan(debugger: Debugger, _: str) -> Report:
     """The engine's commands, and what each releases."""
-    return plan_report(debugger.model, debugger.analysis.plan)
+    return plan_report(debugger.model, debugger.analysis.plan, debugger.analysis.shapes)
 
 
 @TOPICS.add("locked")
@@ -135,11 +157,11 @@ def locked(debugger: Debugger, _: str) -> Report:
 @TOPICS.add("precision")
 def precision(debugger: Debugger, _: str) -> Report:
     """With --precision, the ops that must stay in float32."""
-    from inspector.check.mixed_precision import rescue_report
+    from inspector.check.mixed_precision import find_keep_list, keep_report
 
     if debugger.job.precision is None:
         raise UsageError("Open the model with --precision fp16 or --precision bf16 first.")
-    return rescue_report(debugger.job, debugger.tick)
+    return keep_report(debugger.model, find_keep_list(debugger.job, debugger.tick))
 
 
 @TOPICS.add("unreferenced")
@@ -152,7 +174,7 @@ def unreferenced(debugger: Debugger, _: str) -> Report:
 def edits(debugger: Debugger, _: str) -> Report:
     """The `set` commands in force."""
     rows = [
-        Row((f"set {edit.text}", scope_of(debugger.model, edit)), debugger.model.producer.get(edit.tensor))
+        Row((f"set {edit.text}", scope_of(debugger.model, edit)), edited_op(debugger.model, edit))
         for edit in debugger.edits
     ]
     return Report(

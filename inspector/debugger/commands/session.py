@@ -4,8 +4,10 @@ from pathlib import Path
 
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, Quit, number
 from inspector.debugger.core import Debugger
-from inspector.debugger.expressions import unquoted
-from inspector.debugger.views.listing import Fold, Listing
+from inspector.debugger.places import target_named
+from inspector.debugger.reload import reloaded
+from inspector.debugger.views.listing import Hiding, Listing, make_outline
+from inspector.debugger.views.position import position_text
 from inspector.report import Block, Report, Row, Table
 from runtime.display.target import Target
 from runtime.errors import FileError, UsageError
@@ -17,18 +19,28 @@ MAX_THREADS = 256
 MAX_SCRIPT_BYTES = 16 << 20
 
 
-@COMMANDS.add("list [OP]", "l")
+@COMMANDS.add("list [OP|MODULE]", "l")
 def list_ops(debugger: Debugger, name: str, context: CommandContext) -> Report:
-    """Select an op, and list those around it."""
+    """Select an op or a module, and list the ops around it."""
     if name:
-        debugger.focus = Target(debugger.model.find_op(unquoted(name)).index)
+        debugger.focus = target_named(debugger.model, name)
     if context.has_screen:
         return Report()
-    listing = Listing(debugger)
-    if listing.find(debugger.focus) is None:
-        listing = Listing(debugger, Fold.NOTHING)
-    row = listing.find(debugger.focus) or 0
+    op = debugger.focus.module.ops[0] if debugger.focus.module else debugger.focus.op
+    listing = Listing(debugger, make_outline(debugger, Hiding.STORED, flat=True, keep=op))
+    row = listing.find(Target(op)) or 0
     return listing.report(range(max(row - 5, 0), min(row + 6, len(listing))))
+
+
+@COMMANDS.add("reload", key="R")
+def reload(debugger: Debugger, _: str) -> Report:
+    """Open the model's file again, and keep the breakpoints, the inputs and the position.
+
+    Ops are found again by name. Edits of the inputs stay; other edits and the last comparison are dropped.
+    """
+    debugger.successor, remarks = reloaded(debugger)
+    opened = f"Reloaded {debugger.model.path.name}. Now {position_text(debugger.successor)}."
+    return Report([opened, *(Line(remark, "warning") for remark in remarks)])
 
 
 @COMMANDS.add("pack [4|8|16]", key="P")

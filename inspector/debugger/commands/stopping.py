@@ -5,6 +5,7 @@ import re
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, number
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression
+from inspector.debugger.places import places_meant
 from inspector.debugger.views.position import displays_report
 from inspector.report import Report, Row, Table
 from runtime.errors import UsageError
@@ -15,19 +16,26 @@ _CONDITIONAL = re.compile(r"(`[^`]*`|.*?)(?:(?:^|\s+)if\s+(.*))?", re.DOTALL)
 
 @COMMANDS.add("break WHERE [if EXPR]", "b", "br", key="b")
 def set_breakpoint(debugger: Debugger, text: str, context: CommandContext) -> Report:
-    """Stop before an op, given by name, #12, tensor, type or glob.
+    """Stop before an op, given by name, #12, tensor, type, module, glob or source line.
 
+    A breakpoint on a module stops where the run enters it. With a condition, each of its ops is tested.
     In the condition, $in is the op's first input, $in1 its second, and so on. A condition on the op's result,
     as $out or by name, is tested after the op has run.
       break Convolution
+      break layers.*.self_attn
+      break resnet.py:102
       break block2/* if max(abs($in)) > 100
     """
     found = _CONDITIONAL.fullmatch(text)
-    if not found or not (found[1] or context.selected.op is not None):
-        raise UsageError("Name an op, a tensor or a type to stop at.")
-    made = debugger.breakpoints.add_break(found[1] or f"#{context.selected.op}", found[2])
+    assert found, "the pattern matches any text"
+    model, selected = debugger.model, context.selected
+    places = places_meant(model, found[1], selected)
+    named = found[1] or (selected.module.name if selected.module else f"#{selected.op}")
+    made = debugger.breakpoints.add_break(named, places, found[2])
     ops = sorted(made.ops or ())
-    where = debugger.model.ops[ops[0]].title if len(ops) == 1 else plural(len(ops), "op")
+    where = model.ops[ops[0]].title if len(ops) == 1 else plural(len(ops), "op")
+    if (module := places[0].module) and not made.condition:
+        where += f", where the run enters {module.name if len(places) == 1 else plural(len(places), 'module')}"
     return Report([f"Breakpoint {made.number} at {where}."], {"number": made.number, "ops": ops})
 
 

@@ -1,175 +1,201 @@
-"""The graph as a listing: a row for each op in execution order, and one more for each further result."""
+"""The graph as a listing: a row for each op or folded module, with lanes that show what reads what."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from enum import IntEnum
-from functools import cached_property
 
 from inspector.debugger.core import Debugger
-from inspector.debugger.views.tensors import tensor_facts
+from inspector.debugger.views.describe import Describer
+from inspector.debugger.views.folding import Folding, TreeRow
+from inspector.debugger.views.measures import FLOPS
+from inspector.debugger.views.outline import Group, Leaf, Outline, links
 from inspector.report import Report, Row, Table
 from runtime.display.lanes import LaneNode, draw_lanes
 from runtime.display.rows import GraphRow, Role, Widths
 from runtime.display.target import Target
+from runtime.graph.auxiliary import Auxiliary
 from runtime.graph.constants import constant_tensors
-from runtime.model import Graph, Op
-from runtime.text import cells
+from runtime.model import Op
+from runtime.text import Line, cells
 from runtime.value import show_shape
 
+MAX_MEASURED = 400  # rows that are looked at to choose the widths of the columns
+MAX_NAMED = 8  # of the tensors that an op reads without a lane
+SIZES_WIDTH = 36  # for a module's ops, parameters and FLOPs
 
-class Fold(IntEnum):
+
+class Hiding(IntEnum):
     NOTHING = 0
     STORED = 1  # the ops that only name a stored constant
-    COMPUTED = 2  # and the arithmetic on constants and shapes
+    AUXILIARY = 2  # and the arithmetic on constants and shapes, weight conversions and Q/DQ pairs
 
 
-@dataclass(frozen=True, slots=True)
-class ListingEntry:
-    op: Op | None
-    tensor: int | None
-    kind: str  # empty on the rows of an op's further results
-    constant: bool = False
+def make_outline(debugger: Debugger, hiding: Hiding, *, flat: bool, keep: int | None = None) -> Outline:
+    """The op `keep` is never hidden, and nor is one that is known to fail or to meet a bug of the engine."""
+    model, constant, analysis = debugger.model, constant_tensors(debugger.model), debugger.known_analysis
+    candidates = (op for op in model.ops if hiding > (Hiding.NOTHING if op.declares else Hiding.STORED))
+    hidden = {op.index for op in candidates if op.writes and constant.issuperset(op.writes)}
+    if analysis and (notes := analysis.known_notes):
+        if hiding is Hiding.AUXILIARY:
+            hidden.update(op for op, kind in notes.auxiliary.items() if kind is Auxiliary.QDQ)
+        hidden.difference_update(analysis.errors, notes.engine_bugs)
+    return Outline(model, constant, frozenset(hidden - {keep}), flat=flat)
 
 
 class Listing:
-    def __init__(self, debugger: Debugger, fold: Fold = Fold.STORED) -> None:
-        self.debugger, self.model, self.fold = debugger, debugger.model, fold
-        self._constant = constant_tensors(self.model)
-        graphs = sorted(self.model.graphs, key=lambda graph: graph.index != self.model.entry)
-        parts = [list(self._entries_of(graph)) for graph in graphs]
-        self.entries = [entry for part in parts for entry in part]
-        self.lanes = [lanes for part in parts for lanes in draw_lanes(list(map(self._stop, part)))]
-        rows = list(enumerate(self.entries))
-        self.row_of_op = {entry.op.index: row for row, entry in rows if entry.op and entry.kind}
-        self.row_of_tensor = {entry.tensor: row for row, entry in rows if entry.tensor is not None}
+    def __init__(self, debugger: Debugger, outline: Outline | None = None, folding: Folding | None = None) -> None:
+        """By default it is flat, and has every op but the stored constants."""
+        self.debugger, self.model = debugger, debugger.model
+        self.outline = outline or make_outline(debugger, Hiding.STORED, flat=True)
+        self.folding = folding or Folding()
+        self.describer = Describer(debugger, self.outline)
+        self.lay_out()
 
     def __len__(self) -> int:
-        return len(self.entries)
+        return len(self.rows)
 
-    def target(self, row: int) -> Target:
-        entry = self.entries[row]
-        return Target(entry.op.index if entry.op else None, entry.tensor)
+    def lay_out(self) -> None:
+        """Make the rows and their lanes again, after a change in the folding."""
+        self.rows = self.folding.rows(self.outline)
+        self._reads: dict[int, dict[int, int]] = {}  # for each row, the rows that it reads from, with a tensor of each
+        for tensor, source, reader in links(self.outline, [None if row.is_open else row.item for row in self.rows]):
+            if source >= 0 and reader >= 0:
+                self._reads.setdefault(reader, {}).setdefault(source, tensor)
+        self._row_of_op: dict[int, int] = {}
+        self._row_of_tensor: dict[int, int] = {}
+        self._folded: list[tuple[int, Group]] = []
+        for position, row in enumerate(self.rows):
+            if isinstance(item := row.item, Group):
+                self._folded += [(position, item)] * (not row.is_open)
+                continue
+            if item.op is not None and item.role in ("op", "input", "argument"):
+                self._row_of_op[item.op] = position
+            if item.tensor is not None and (item.role != "output" or item.tensor not in self._row_of_tensor):
+                self._row_of_tensor[item.tensor] = position
+        self._lanes = list(draw_lanes([self._lane_node(position, row) for position, row in enumerate(self.rows)]))
 
     def find(self, target: Target) -> int | None:
-        """The row of a target; None if it is folded away."""
-        row = self.row_of_tensor.get(-1 if target.tensor is None else target.tensor)
-        if target.op is None or (row is not None and self.target(row).op == target.op):
+        """The row of a target, or of the folded group that holds it. None if it is hidden."""
+        if target.module:
+            groups = ((at, row.item) for at, row in enumerate(self.rows) if isinstance(row.item, Group))
+            if (found := next((at for at, group in groups if group.name == target.module.name), None)) is not None:
+                return found
+        row = self._row_of_tensor.get(-1 if target.tensor is None else target.tensor)
+        if row is not None and isinstance(leaf := self.rows[row].item, Leaf) and target.op in (None, leaf.op):
             return row
-        return self.row_of_op.get(target.op)
+        if target.op is None:
+            return next((at for at, group in self._folded if target.tensor in group.tensors), None)
+        if target.op in self._row_of_op:
+            return self._row_of_op[target.op]
+        return next((at for at, group in self._folded if group.holds[target.op]), None)
 
-    def search(self, text: str, start: int, direction: int = 1) -> list[int]:
-        """The rows that mention `text`, in the order met from `start`."""
-        found = [row for row, words in enumerate(self._words) if text.lower() in words]
-        return sorted(found, key=lambda row: ((row - start) * direction - 1) % len(self))
-
-    def hides(self, text: str) -> bool:
-        """Whether a search would find something with nothing folded."""
-        return bool(Listing(self.debugger, Fold.NOTHING).search(text, 0))
-
-    def folded_ops(self) -> frozenset[int]:
-        """Those that run, but have no row."""
-        return frozenset(op.index for op in self.model.ops if not op.declares and op.index not in self.row_of_op)
-
-    def neighbour(self, row: int, direction: int) -> Target | None:
-        """Along the lanes: back to what a row reads, or on to the first op that reads it."""
-        entry = self.entries[row]
-        if direction > 0:
-            readers = self.model.readers.get(-1 if entry.tensor is None else entry.tensor, ())
-            return next((Target(op) for op in readers if op in self.row_of_op), None)
-        reads = sorted(entry.op.reads if entry.op else (), key=self._constant.__contains__)
-        return next((self.target(self.row_of_tensor[t]) for t in reads if t in self.row_of_tensor), None)
+    def neighbour(self, row: int, direction: int) -> int | None:
+        """Along the lanes: back to the first row that this one reads, or on to the first that reads it."""
+        if direction < 0:
+            return next(iter(self._reads.get(row, ())), None)
+        return min((reader for reader, sources in self._reads.items() if row in sources), default=None)
 
     def widths(self) -> Widths:
-        analysis, labels = self.debugger.known_analysis, self.model.labels
-        listed = [entry for entry in self.entries if entry.op or entry.tensor is not None]
-        shapes = {value.shape for t in self.row_of_tensor if analysis and (value := analysis.shapes.get(t))}
+        """The columns are sized for rows from all over the listing, but not for every row of a very long one."""
+        rows, analysis = self.rows[:: len(self.rows) // MAX_MEASURED + 1], self.debugger.known_analysis
+        kinds, names, tensors = [4], [8], []
+        for row in rows:
+            if isinstance(item := row.item, Group):
+                kinds.append(2 * len(row.path) + cells(item.label) + 8 * bool(item.repeats) + 2)
+                names.append(SIZES_WIDTH)
+                tensors += [] if row.is_open else [item.result]
+            else:
+                kind, detail, name = self.describer.names(item)
+                kinds.append(2 * len(row.path) + len(kind) + (min(len(detail), 20) + 1 if detail else 0) + 2)
+                names.append(cells(name) + 2)
+                tensors.append(item.tensor)
+        values = [value for t in tensors if analysis and t is not None and (value := analysis.shapes.get(t))]
         return Widths(
             len(str(len(self.model.ops))),
-            max((len(each.glyphs) for each in self.lanes), default=1),
-            min(max([4, *(len(entry.kind) for entry in listed)]), 24),
-            min(max([8, *(cells(labels[tensor]) + 2 for tensor in self.row_of_tensor)]), 60),
-            min(max([8, *(len(show_shape(shape)) for shape in shapes)]), 18),
+            max((len(each.glyphs) for each in self._lanes), default=1),
+            min(max(kinds), 48),
+            min(max(names), 60),
+            min(max([8, *(len(show_shape(value.shape)) for value in values)]), 18),
+            6 if len({value.layout for value in values} - {None}) > 1 else 0,
         )
 
-    def row(self, position: int, selected: int | None = None) -> GraphRow:
-        debugger, entry, lanes = self.debugger, self.entries[position], self.lanes[position]
-        op = entry.op if entry.kind else None
-        return GraphRow(
-            lanes,
-            str(op.index) if op else "",
-            entry.kind,
-            None if entry.tensor is None else tensor_facts(debugger, entry.tensor),
-            self._remark(op, lanes.unlaned) if op else "",
-            is_next=op is not None and op is debugger.op,
-            has_breakpoint=op is not None and any(each.enabled for each in debugger.breakpoints.at(op.index)),
-            fails=op is not None and bool(debugger.problem(op)),
-            faint=entry.constant or not self._needed(entry),
-            role=self._role(entry, selected),
-        )
+    def row(self, position: int, cursor: int | None = None) -> GraphRow:
+        """The tensors that the row under the `cursor` reads and writes are marked."""
+        row, lanes = self.rows[position], self._lanes[position]
+        item = row.item
+        if isinstance(item, Group) and row.is_open:
+            if self.outline.flat:
+                return GraphRow(item.label, fold="──")
+            data = self.describer.row(item)
+            return GraphRow(data.kind, lanes, "", len(row.path), "▾", data.detail, data.name, data.sizes)
+        unlaned = [self._reads[position][source] for source in lanes.unlaned[:MAX_NAMED] if position in self._reads]
+        is_op = isinstance(item, Leaf) and item.role == "op" and item.op is not None
+        remark = self._remark(self.model.ops[item.op or 0], unlaned) if is_op and isinstance(item, Leaf) else ""
+        role = self._role(position, cursor)
+        return replace(self.describer.row(item), lanes=lanes, depth=len(row.path), remark=remark, role=role)
 
-    def report(self, rows: range | None = None) -> Report:
-        self.debugger.ensure_analysis()
-        table = []
-        for position in range(len(self)) if rows is None else rows:
-            row = self.row(position)
+    def report(self, positions: range | None = None) -> Report:
+        notes = self.debugger.analysis.ensure_notes()
+        self.describer.update()
+        has_modules = self.outline.flat and any(op.scope for op in self.model.ops)
+        table, struck = [], False
+        for position in range(len(self)) if positions is None else positions:
+            row, item = self.row(position), self.rows[position].item
+            op = item.target.op if isinstance(item, Group) else item.op
+            name = " ".join(filter(None, row.sizes)) if row.sizes else row.name
             t = row.tensor
-            facts = (t.name + "*" * t.edited, t.shape, t.layout, t.usage, t.refs) if t else ("",) * 5
-            texts = (row.gutter, row.number, row.lanes.glyphs, row.kind, *facts, row.remark)
-            table.append(Row(texts, self.target(position).op))
-        return Report([Table(("", ">#", "", "op", "output", "shape", "layout", "usage", "refs", ""), table)])
-
-    @cached_property
-    def _words(self) -> list[str]:
-        def words(entry: ListingEntry) -> Iterator[str]:
-            yield entry.kind
-            if entry.op and entry.kind:
-                yield f"#{entry.op.index} {entry.op.name}"
-            if entry.tensor is not None:
-                yield f"%{entry.tensor} {self.model.labels[entry.tensor]}"
-
-        return ["\n".join(words(entry)).lower() for entry in self.entries]
-
-    def _entries_of(self, graph: Graph) -> Iterator[ListingEntry]:
-        if graph.index != self.model.entry:
-            yield ListingEntry(
-                None, None, graph.name if graph.name.startswith("subgraph") else f"subgraph {graph.name or graph.index}"
+            facts = (name + "*" * t.edited, t.shape, t.layout, t.usage, t.refs) if t else (name, "", "", "", "")
+            kind = "  " * row.depth + " ".join(
+                filter(None, (row.fold.strip("─"), row.kind, row.detail * bool(row.fold)))
             )
-        ops = list(self.model.ops_of(graph.index))
-        declared = {tensor for op in ops if op.declares for tensor in op.writes}
-        kind = "input" if graph.index == self.model.entry else "argument"
-        yield from (ListingEntry(None, tensor, kind) for tensor in graph.inputs if tensor not in declared)
-        for op in ops:
-            results = op.writes
-            constant = bool(results) and self._constant.issuperset(results)
-            if not constant or self.fold < (Fold.STORED if op.declares else Fold.COMPUTED):
-                yield ListingEntry(op, results[0] if results else None, f"{op.type} {op.variant}".strip(), constant)
-                yield from (ListingEntry(op, tensor, "", constant) for tensor in results[1:])
+            module = [self.model.ops[op].module if op is not None and row.number else ""] * has_modules
+            remark = "  ".join(filter(None, ("engine bug" * row.marks.has_engine_bug, row.remark)))
+            struck |= row.marks.has_engine_bug
+            table.append(Row((row.marks.gutter, row.number, row.lanes.glyphs, kind, *facts, *module, remark), op))
+        titles = ("", ">#", "", "op", "output", "shape", "layout", "usage", "refs", *["module"] * has_modules, "")
+        first = min(notes.engine_bugs, default=0)
+        note = f"A known bug of the engine strikes the ops marked with !. `info op #{first}` explains the first."
+        return Report([Table(titles, table), *[Line(note, "warning")] * struck])
 
-    def _stop(self, entry: ListingEntry) -> LaneNode:
-        if entry.constant or (entry.op is None and entry.tensor is None):
-            return LaneNode()
-        if entry.op and not entry.kind:  # a further result branches off the first
-            return LaneNode(entry.op.writes[:1], entry.tensor, "○")
-        reads = tuple(t for t in dict.fromkeys(entry.op.reads) if t not in self._constant) if entry.op else ()
-        return LaneNode(reads, entry.tensor, "●")
+    def tree_report(self) -> Report:
+        """The same rows, with a JSON form that lists the modules among them."""
+        report, total = self.report(), self.describer.measurements.total
+        groups = (row.item for row in self.rows if isinstance(row.item, Group) and row.item.target.module)
+        modules = [
+            {"name": group.name, "repeats": group.repeats, "ops": len(group.ops), "parameters": group.parameters}
+            | {"flops": int(total(FLOPS, group.tensors) or 0)}
+            | {"result": None if group.result is None else self.model.labels[group.result]}
+            for group in groups
+        ]
+        return replace(report, data={"modules": modules})
 
-    def _needed(self, entry: ListingEntry) -> bool:
-        job = self.debugger.job
-        if job.needed is None or entry.tensor in job.needed_inputs:
-            return True
-        return entry.op.index in job.needed if entry.op else entry.tensor not in self.model.inputs
+    def _lane_node(self, position: int, row: TreeRow) -> LaneNode:
+        item, reads = row.item, tuple(self._reads.get(position, ()))
+        if isinstance(item, Group):
+            return LaneNode() if row.is_open else LaneNode(reads, position, "■")
+        if item.tensor in self.outline.constant and item.role != "output":
+            return LaneNode(reads)
+        if item.role == "result" and item.op is not None:  # a further result branches off the first
+            return LaneNode((self._row_of_op[item.op],), position, "○")
+        return LaneNode(reads, position, "●")
 
-    def _role(self, entry: ListingEntry, selected: int | None) -> Role:
-        if selected is None:
+    def _role(self, position: int, cursor: int | None) -> Role:
+        if cursor is None or cursor >= len(self.rows):
             return ""
-        op = self.model.ops[selected]
-        return "input" if entry.tensor in op.reads else "output" if entry.op is op else ""
+        item, chosen = self.rows[position].item, self.rows[cursor].item
+        if isinstance(chosen, Leaf) and chosen.op is not None and chosen.role in ("op", "result"):
+            cursor = self._row_of_op[chosen.op]
+            if isinstance(item, Leaf) and item.role != "output":
+                if item.op == chosen.op:
+                    return "output"
+                if item.tensor in self.model.ops[chosen.op].reads:
+                    return "input"
+        return "input" if position in self._reads.get(cursor, ()) else ""
 
-    def _remark(self, op: Op, unlaned: tuple[int, ...]) -> str:
+    def _remark(self, op: Op, unlaned: list[int]) -> str:
         if not op.supported:
             return "unsupported"
         home = self.model.graphs[self.model.graph_of[op.index]]
         namers = self.model.ops_of(home.index) if home.tail_calls and home.ops[-1] == op.index else (op,)
         leads = ", ".join(self.model.graphs[graph].name or str(graph) for each in namers for graph in each.subgraphs)
-        reads = ", ".join(self.model.labels[tensor] for tensor in unlaned[:8])
+        reads = ", ".join(self.model.labels[tensor] for tensor in unlaned)
         return "  ".join(f"{arrow} {names}" for arrow, names in (("→", leads), ("←", reads)) if names)

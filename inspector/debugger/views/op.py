@@ -1,20 +1,25 @@
 """One op: its attributes in words, its tensors, and its neighbours."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 from inspector.debugger.core import Debugger
+from inspector.debugger.views.attributes import attributes_in_words, in_words
 from inspector.debugger.views.tensors import tensor_facts
 from inspector.report import Block, Report, Row, Table
 from runtime.display.op_card import Neighbour, OpCard, Operand
 from runtime.display.snapshot import Snapshot, bars
-from runtime.display.target import Target
+from runtime.display.target import SelectedModule, Target
+from runtime.graph.auxiliary import Auxiliary
+from runtime.graph.costs import parameter_count
+from runtime.graph.location import locate
 from runtime.model import Model, Op
-from runtime.text import Line, show_bytes, show_number
+from runtime.text import Line, plural, show_bytes, show_count
 
-MAX_LISTED = 24  # of slots, neighbours, or the items of one attribute
+MAX_LISTED = 24  # of operands or neighbours
+MAX_MODULE_TENSORS = 3  # of the inputs, and of the results
 
 
 def slots_of(op: Op) -> list[tuple[str, int]]:
@@ -34,7 +39,7 @@ def op_card(debugger: Debugger, target: Target, snapshot_of: Callable[[int], Sna
         if snapshot is None:
             return Operand(role, facts, encoding=encoding)
         if snapshot.value.size <= 8 and snapshot.value.rank < 2:
-            return Operand(role, facts, "= " + _in_words(snapshot.value.array.tolist()), encoding=encoding)
+            return Operand(role, facts, "= " + in_words(snapshot.value.array.tolist()), encoding=encoding)
         return Operand(role, facts, snapshot.summary, bars(snapshot.counts, 12)[0], encoding)
 
     if target.op is None:
@@ -42,8 +47,11 @@ def op_card(debugger: Debugger, target: Target, snapshot_of: Callable[[int], Sna
         slots = tuple(slot("out", tensor) for tensor in tensors)
         origins = (debugger.job.feed.origins.get(tensor) for tensor in tensors)
         attributes = tuple(("from", origin.text) for origin in origins if origin)
-        return OpCard(None, "no op", "", attributes, (), _consumers(model, tensors), slots)
+        return OpCard(None, "input", "", attributes, (), _consumers(model, tensors), slots)
+    if target.module:
+        return _module_card(debugger, target.module, slot)
     op = model.ops[target.op]
+    place, notes = locate(model, op), debugger.known_analysis and debugger.known_analysis.known_notes
     pairs = slots_of(op)
     pairs = pairs if len(pairs) <= MAX_LISTED else pairs[: MAX_LISTED // 2] + pairs[-MAX_LISTED // 2 :]
     return OpCard(
@@ -55,13 +63,52 @@ def op_card(debugger: Debugger, target: Target, snapshot_of: Callable[[int], Sna
         _consumers(model, op.writes),
         tuple(slot(*pair) for pair in pairs),
         debugger.problem(op),
+        tuple(bug.message for bug in (notes.engine_bugs.get(op.index, ()) if notes else ())),
+        place.module,
+        place.line,
+        place.code,
     )
 
 
-def op_report(card: OpCard, op: Op) -> Report:
-    blocks: list[Block] = [Line(op.title, "heading", op.index)]
-    if card.problem:
-        blocks.append(Line(card.problem, "warning"))
+def _module_card(debugger: Debugger, module: SelectedModule, operand: Callable[[str, int], Operand]) -> OpCard:
+    """The tensors that enter and leave it, and what it is made of."""
+    model, analysis, inside = debugger.model, debugger.known_analysis, set(module.ops)
+    ops, notes = [model.ops[index] for index in module.ops], analysis and analysis.known_notes
+    auxiliary, flops = (notes.auxiliary, notes.flops) if notes else ({}, {})
+    working = [op for op in ops if not op.declares and op.index not in auxiliary]
+    reads = [
+        tensor
+        for tensor in dict.fromkeys(tensor for op in working for tensor in op.reads)
+        if (source := model.producer.get(tensor)) not in inside and model.tensors[tensor].data is None
+        if auxiliary.get(-1 if source is None else source) in (None, Auxiliary.QDQ, Auxiliary.INPUT)
+    ]
+    results = [t for t in model.results_of(module.ops) if auxiliary.get(model.producer[t]) in (None, Auxiliary.QDQ)]
+    sizes = [plural(len(ops), "op"), f"{show_count(parameter_count(model, module.ops))} parameters"]
+    sizes += [f"{show_count(sum(flops.get(index, 0) for index in module.ops))} FLOPs"] * bool(flops)
+    kinds = Counter(f"{op.type} {op.variant}".strip() for op in working).most_common(MAX_LISTED)
+    kinds += Counter(str(auxiliary[index]) for index in module.ops if index in auxiliary).most_common()
+    problems = (f"#{op.index}: {problem}" for op in ops if (problem := debugger.problem(op)))
+    struck = sorted(inside.intersection(notes.engine_bugs)) if notes else []
+    ends = [("in", reads[:MAX_MODULE_TENSORS]), ("out", results[::-1][:MAX_MODULE_TENSORS])]
+    return OpCard(
+        None,
+        module.name,
+        ", ".join(sizes),
+        tuple((f"{count:,}", kind) for kind, count in kinds),
+        (),
+        (),
+        tuple(operand(role, tensor) for role, tensors in ends for tensor in tensors),
+        next(problems, ""),
+        tuple(f"#{op}: {notes.engine_bugs[op][0].message}" for op in struck[:1] if notes),
+        is_module=True,
+    )
+
+
+def op_report(card: OpCard, op: Op | None) -> Report:
+    """Without an op, the card is a module's."""
+    blocks: list[Block] = [Line(op.title if op else f"{card.title}: {card.name}", "heading", card.index)]
+    blocks += [f"  in {card.place}"] * bool(card.place) + [f"    {card.code}"] * bool(card.code)
+    blocks += [Line(text, "warning") for text in (card.problem, *card.engine_bugs) if text]
     if card.attributes:
         blocks.append(Table(("", ""), [Row((f"  {name}", words)) for name, words in card.attributes]))
     rows = [
@@ -79,38 +126,12 @@ def op_report(card: OpCard, op: Op) -> Report:
     ]
     blocks.append(Table(("",) * 6, rows))
     for word, neighbours in (("from", card.producers), ("to", card.consumers)):
-        blocks += [Line(f"  {word} {each.title} ({each.tensor})", op=each.target.op) for each in neighbours]
-    data = {"index": op.index, "name": op.name, "type": op.type, "attributes": dict(op.attrs), "problem": card.problem}
+        blocks += [Line(f"  {word} {each.title} ({each.name})", op=each.target.op) for each in neighbours]
+    data: dict[str, Any] = {"module": card.title, "problem": card.problem, "engine_bugs": card.engine_bugs}
+    if op:
+        data |= {"index": op.index, "name": op.name, "type": op.type, "attributes": dict(op.attrs)}
+        data |= {"module": card.module, "source": card.source, "code": card.code}
     return Report(blocks, data | {"tensors": [{"role": s.role, **asdict(s.facts)} for s in card.slots]})
-
-
-def attributes_in_words(attrs: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """`kernelX=3, kernelY=5` reads as `kernel 5×3`, with height first as in a shape. Absent ones are left out."""
-    for name, value in attrs.items():
-        stem, axis = (found[1], found[2]) if (found := re.fullmatch(r"(.+)([XY]|_[wh])", name)) else (name, "")
-        down, across = (stem + each for each in (("Y", "X") if axis in ("X", "Y") else ("_h", "_w")))
-        if axis and down in attrs and across in attrs:
-            if name == down:
-                yield prefix + _spaced(stem), f"{_in_words(attrs[down])}×{_in_words(attrs[across])}"
-        elif isinstance(value, Mapping):
-            yield from attributes_in_words(value, f"{prefix}{_spaced(name)}: ")
-        elif value is not None and not (isinstance(value, tuple | str) and not value):
-            yield prefix + _spaced(name), _in_words(value)
-
-
-def _spaced(name: str) -> str:
-    return re.sub(r"(?<=[a-z])[A-Z](?=[a-z])", lambda found: f" {found[0].lower()}", name).replace("_", " ")
-
-
-def _in_words(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{name} {words}" for name, words in attributes_in_words(value)) + "}"
-    if isinstance(value, tuple | list):
-        more = f", and {len(value) - MAX_LISTED:,} more" if len(value) > MAX_LISTED else ""
-        return f"[{', '.join(map(_in_words, value[:MAX_LISTED]))}{more}]"
-    return show_number(value, 6) if isinstance(value, float) else str(value)
 
 
 def _title(op: Op) -> str:
@@ -128,7 +149,8 @@ def _producers(model: Model, op: Op) -> tuple[Neighbour, ...]:
 
 
 def _consumers(model: Model, tensors: tuple[int, ...]) -> tuple[Neighbour, ...]:
-    pairs = list(dict.fromkeys((reader, tensor) for tensor in tensors for reader in model.readers.get(tensor, ())))
-    return tuple(
-        Neighbour(_title(model.ops[op]), model.labels[tensor], Target(op)) for op, tensor in pairs[:MAX_LISTED]
-    )
+    def neighbour(op: Op) -> Neighbour:
+        return Neighbour(_title(op), model.labels[op.writes[0]] if op.writes else op.name, Target(op.index))
+
+    readers = list(dict.fromkeys(reader for tensor in tensors for reader in model.readers.get(tensor, ())))
+    return tuple(neighbour(model.ops[index]) for index in readers[:MAX_LISTED])

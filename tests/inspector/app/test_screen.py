@@ -66,12 +66,12 @@ async def test_a_row_of_info_moves_leads_to_its_raster():
 @on_screen
 async def test_the_mouse_selects_rows_tabs_and_boxes():
     async with using(debugger_for(SHAPES)) as user:
-        await user.pilot.click(user.app.listing, offset=(20, 3))
+        await user.pilot.click(user.app.graph.listing, offset=(20, 3))
         await user.settle()
         assert "kernel 3×3" in user.screen
         await user.pilot.click(user.app.panes[OpPane], offset=(user.app.panes[OpPane].size.width // 2, 1))
         await user.settle()
-        assert user.app.listing.selected.op == 1
+        assert user.app.state.selected.op == 1
         await user.pilot.click(user.app.panes.tabs, offset=(38, 0))
         await user.settle()
         assert "Held at the peak" in user.screen

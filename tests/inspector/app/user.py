@@ -39,7 +39,7 @@ class User:
 
     def row(self, name):
         """The graph's row for a tensor, as words."""
-        lines = (self.app.listing.render_line(y).text for y in range(self.app.listing.size.height))
+        lines = (self.app.graph.listing.render_line(y).text for y in range(self.app.graph.listing.size.height))
         return next(words for line in lines if name in (words := line.replace("‹", " ").replace("›", " ").split()))
 
 

@@ -1,0 +1,97 @@
+"""Figures for each op that can be summed up for a module. The listing shows some as columns, and the map as colours.
+
+To add one, such as measured time, add a `Measure` to `MEASURES`.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from inspector.debugger.core import Debugger
+from runtime.display.rows import Reading
+from runtime.text import show_bytes, show_count
+from runtime.value import Array
+
+ERROR_DECADES = 3  # the range of the colours, on either side of the tolerance
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Measure:
+    name: str
+    source: Callable[[Debugger], object]  # what the figures are made from; None while there are none
+    figures: Callable[[Debugger], Mapping[int, float]]  # by tensor; an op's figure belongs to its first result
+    show: Callable[[float], str]
+    adds_up: bool = True  # or else a module has its worst op's figure
+    limit: Callable[[Debugger], float] = lambda _: math.inf  # a figure above it is alarming
+    has_column: bool = False
+
+
+def _notes(debugger: Debugger) -> object:
+    return debugger.known_analysis and debugger.known_analysis.known_notes
+
+
+def _flops(debugger: Debugger) -> Mapping[int, float]:
+    flops, ops = debugger.analysis.ensure_notes().flops, debugger.model.ops
+    return {ops[op].writes[0]: count for op, count in flops.items() if ops[op].writes}
+
+
+def _bytes(debugger: Debugger) -> Mapping[int, float]:
+    plan, count = debugger.analysis.plan, len(debugger.model.tensors)
+    return {t: plan.tensors[t].nbytes for command in plan.commands for t in command.outputs if t < count}
+
+
+def _errors(debugger: Debugger) -> Mapping[int, float]:
+    errors = comparison.errors if (comparison := debugger.valid_comparison) else {}
+    return {tensor: math.inf if math.isnan(error) else error for tensor, error in errors.items()}
+
+
+ERROR = Measure(
+    "error",
+    lambda debugger: debugger.valid_comparison,
+    _errors,
+    lambda error: f"{error:.1e}" if math.isfinite(error) and error else f"{error:g}",
+    adds_up=False,
+    limit=lambda debugger: comparison.tolerance if (comparison := debugger.valid_comparison) else math.inf,
+    has_column=True,
+)
+FLOPS = Measure("FLOPs", _notes, _flops, show_count)
+MEMORY = Measure("memory", _notes, _bytes, show_bytes)  # the bytes that the engine writes
+MEASURES = (ERROR, FLOPS, MEMORY)
+
+
+class Measurements:
+    """The figures of one debugger, as arrays that are made again when their source changes."""
+
+    def __init__(self, debugger: Debugger) -> None:
+        self._debugger = debugger
+        self._arrays: dict[Measure, tuple[object, Array]] = {}
+
+    @property
+    def available(self) -> list[Measure]:
+        return [measure for measure in MEASURES if measure.source(self._debugger) is not None]
+
+    def total(self, measure: Measure, tensors: Array | list[int]) -> float | None:
+        """None if none of the tensors has a figure."""
+        if (source := measure.source(self._debugger)) is None:
+            return None
+        if measure not in self._arrays or self._arrays[measure][0] is not source:
+            figures, array = measure.figures(self._debugger), np.full(len(self._debugger.model.tensors), -1.0)
+            array[list(figures)] = list(figures.values())
+            self._arrays[measure] = source, array
+        chosen = self._arrays[measure][1][tensors]
+        if not (known := chosen[chosen >= 0]).size:
+            return None
+        return float(known.sum() if measure.adds_up else known.max())
+
+    def reading(self, measure: Measure, tensors: Array | list[int], largest: float = 0) -> Reading:
+        """The level is a share of `largest`, or for a measure with a limit, says how it compares with that."""
+        if (figure := self.total(measure, tensors)) is None:
+            return Reading()
+        limit = measure.limit(self._debugger)
+        if math.isfinite(limit):
+            level = 0.5 + math.log10(max(figure, 1e-30) / max(limit, 1e-30)) / (2 * ERROR_DECADES)
+        else:
+            level = math.sqrt(figure / largest) if largest else 0
+        return Reading(measure.show(figure), figure > limit, min(max(level, 0), 1))

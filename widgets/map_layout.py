@@ -1,0 +1,152 @@
+"""Places boxes in layers from top to bottom, and routes wires between them on a grid of character cells.
+
+Layout libraries give each box about nine rows. Here a chain of ops takes two rows for each, and wires that pass a
+layer run straight down, as the listing's lanes do.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+PORT = 2  # the column of a box at which its wire leaves
+GAP = 2
+_UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
+_GLYPHS = " │││─╯╮┤─╰╭├─┴┬┼"  # by the sum of the directions
+
+
+@dataclass(frozen=True, slots=True)
+class BoxSize:
+    width: int
+    height: int
+    label: int  # the width of the text beside the wire that leaves it
+
+
+@dataclass
+class MapLayout:
+    places: dict[int, tuple[int, int]] = field(default_factory=dict)  # x and y of each box
+    layers: list[list[int]] = field(default_factory=list)  # the boxes of each, from left to right
+    wires: dict[int, dict[int, tuple[str, int]]] = field(default_factory=dict)  # by y and x: a glyph, and whose it is
+    height: int = 0
+
+    def draw(self, x: int, y: int, directions: int, owner: int) -> None:
+        """Where two wires cross, the vertical one is on top."""
+        glyph, other = self.wires.setdefault(y, {}).get(x, (" ", owner))
+        if other == owner:
+            self.wires[y][x] = _GLYPHS[_GLYPHS.rindex(glyph) | directions], owner
+        elif directions & (_UP | _DOWN):
+            self.wires[y][x] = _GLYPHS[directions], owner
+
+    def draw_down(self, x: int, rows: range, owner: int) -> None:
+        for y in rows:
+            self.draw(x, y, _UP | _DOWN, owner)
+
+
+def lay_out(sizes: Sequence[BoxSize], edges: Sequence[tuple[int, int]]) -> MapLayout:
+    """The edges must have no cycle."""
+    layers = _layers(len(sizes), edges)
+    depth = {box: number for number, layer in enumerate(layers) for box in layer}
+    sources: dict[int, list[int]] = defaultdict(list)
+    last_read: dict[int, int] = {}
+    for source, reader in edges:
+        sources[reader].append(source)
+        last_read[source] = max(last_read.get(source, 0), depth[reader])
+    layout = MapLayout()
+    columns: dict[int, int] = {}  # where the wire of each box comes down into the next layer
+    for number, layer in enumerate(layers):
+        passing = [box for box in columns if last_read[box] > number]
+        lefts, passing_at = _place(layer, passing, sizes, sources, columns)
+        ends = [(box, x, False) for box, x in passing_at.items()]
+        for box in layer:
+            ends += [(source, x, True) for source, x in _ports(lefts[box], sizes[box].width, sources[box], columns)]
+        top = _route(layout, columns, ends)
+        layout.height = top + max(sizes[box].height for box in layer) + 1
+        layout.layers.append(sorted(layer, key=lefts.__getitem__))
+        layout.places |= {box: (lefts[box], top) for box in layer}
+        columns = passing_at | {box: lefts[box] + PORT for box in layer if box in last_read}
+        for box, x in columns.items():
+            layout.draw_down(x, range(top + (0 if box in passing_at else sizes[box].height), layout.height), box)
+    return layout
+
+
+def _layers(count: int, edges: Sequence[tuple[int, int]]) -> list[list[int]]:
+    """Each box lies just above its first reader, and one that has no reader just below its last source."""
+    import networkx as nx
+
+    graph: nx.DiGraph[int] = nx.DiGraph(edges)
+    graph.add_nodes_from(range(count))
+    depth = {box: -height for height, boxes in enumerate(nx.topological_generations(graph.reverse())) for box in boxes}
+    top = min(depth.values(), default=0)
+    for box in (box for box in graph if not graph.out_degree(box)):
+        depth[box] = max((depth[source] + 1 for source in graph.predecessors(box)), default=top)
+    layers: dict[int, list[int]] = defaultdict(list)
+    for box in range(count):
+        layers[depth[box]].append(box)
+    return [layers[each] for each in sorted(layers)]
+
+
+def _place(
+    layer: list[int],
+    passing: list[int],
+    sizes: Sequence[BoxSize],
+    sources: dict[int, list[int]],
+    columns: dict[int, int],
+) -> tuple[dict[int, int], dict[int, int]]:
+    """The left edges of a layer's boxes, and the columns of the wires that pass it. Each stays under its source."""
+    wishes = [(float(columns[box]), False, box) for box in passing]
+    for box in layer:
+        ending = [source for source in sources[box] if source not in passing] or sources[box]
+        wishes.append((min((columns[source] for source in ending), default=math.inf), True, box))
+    lefts, passing_at, free = {}, {}, 0
+    for wish, is_box, box in sorted(wishes):
+        if is_box:
+            lefts[box] = max(free, int(wish) - PORT if math.isfinite(wish) else 0)
+            free = lefts[box] + max(sizes[box].width, PORT + 2 + sizes[box].label) + GAP
+        else:
+            x = max(free, columns[box])
+            while x != columns[box] and x in columns.values():
+                x += 1
+            passing_at[box], free = x, x + GAP
+    return lefts, passing_at
+
+
+def _ports(left: int, width: int, sources: list[int], columns: dict[int, int]) -> list[tuple[int, int]]:
+    """Where each wire enters a box: as near to its source as it can, and not in another wire's column."""
+    ports: list[tuple[int, int]] = []
+    for source in sources:
+        taken = {x + side for _, x in ports for side in (-1, 0, 1)} | {x for box, x in columns.items() if box != source}
+        span = range(left + 1, left + max(width - 1, 2))
+        ports.append((source, min(span, key=lambda x: (x in taken, abs(x - columns[source])))))
+    return ports
+
+
+def _route(layout: MapLayout, columns: dict[int, int], ends: list[tuple[int, int, bool]]) -> int:
+    """Join each source's column to its ends, of which those at a box get an arrow. Gives the next layer's top."""
+    reached: dict[int, list[int]] = defaultdict(list)
+    for source, x, _ in ends:
+        reached[source].append(x)
+    spans = {box: (min(*xs, columns[box]), max(*xs, columns[box])) for box, xs in reached.items()}
+    tracks: list[list[tuple[int, int]]] = []  # each is a row, shared by the horizontal wires that do not overlap
+    row_of: dict[int, int] = {}
+    for box, (low, high) in sorted(spans.items(), key=lambda item: item[1][1] - item[1][0]):
+        if low < high:
+            fits = (at for at, track in enumerate(tracks) if all(high < a or b < low for a, b in track))
+            if (at := next(fits, len(tracks))) == len(tracks):
+                tracks.append([])
+            tracks[at].append((low, high))
+            row_of[box] = layout.height + at
+    top = layout.height + len(tracks) + any(at_box and source in row_of for source, _, at_box in ends)
+    for box, (low, high) in spans.items():
+        if (y := row_of.get(box)) is None:
+            layout.draw_down(low, range(layout.height, top), box)
+            continue
+        layout.draw_down(columns[box], range(layout.height, y), box)
+        for x in range(low, high + 1):
+            joins = _UP * (x == columns[box]) | _DOWN * (x in reached[box]) | _LEFT * (x > low) | _RIGHT * (x < high)
+            layout.draw(x, y, joins, box)
+        for x in set(reached[box]):
+            layout.draw_down(x, range(y + 1, top), box)
+    for source, x, at_box in ends:
+        if at_box and layout.wires[top - 1][x] == ("│", source):
+            layout.wires[top - 1][x] = "▼", source
+    return top
