@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from inspector.debugger.assignment import replaced
 from inspector.debugger.commands import execute
-from inspector.debugger.core import DEFAULT_MEMORY, Debugger, Stop
+from inspector.debugger.core import Debugger, Stop
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from inspector.report import Report
 from runtime.errors import UsageError
+from runtime.record import DEFAULT_MEMORY
 from runtime.value import Array, Opaque
 
 

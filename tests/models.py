@@ -3,9 +3,10 @@
 import numpy as np
 
 from inspector.debugger.commands import execute
-from inspector.debugger.core import DEFAULT_MEMORY, Debugger
+from inspector.debugger.core import Debugger
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
+from runtime.record import DEFAULT_MEMORY
 from tests.oracles.onnx import make_graph, make_model, node, noise, save
 
 X = noise(2, 8)

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, TypeVar
 from textual.app import App
 
 from inspector.app.app import DebuggerApp
-from inspector.debugger.core import DEFAULT_MEMORY, Debugger
+from inspector.debugger.core import Debugger
 from inspector.job import Job
 from runtime.display.scores import ClassNames
 from runtime.errors import OpscopeError
+from runtime.record import DEFAULT_MEMORY
 
 if TYPE_CHECKING:
     from inspector.compare.comparison import Comparison

@@ -1,10 +1,10 @@
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import click
 
+from inspector.cli.memory_option import memory_option
 from inspector.cli.options import FILE, json_option, run_options, show, tell, tell_assumptions
 from inspector.debugger.class_names import read_class_names
 from inspector.debugger.commands import Quit, execute
@@ -17,13 +17,6 @@ from inspector.report import Report
 from runtime.display.scores import ClassNames
 from runtime.errors import OpscopeError, UsageError
 from samples import SAMPLES
-
-
-def _bytes(_: click.Context, __: click.Parameter, text: str) -> int:
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d*)?)\s*(?:([kmgt])i?)?b?", text.strip().lower())
-    if not found:
-        raise click.BadParameter(f"{text!r} is not a size such as 512MiB or 2G.")
-    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
 
 
 def _class_names(_: click.Context, __: click.Parameter, path: Path | None) -> ClassNames | None:
@@ -61,7 +54,7 @@ def _lines(commands: Sequence[str], scripts: Sequence[Path]) -> list[tuple[str, 
 @click.option("-ex", "commands", multiple=True, metavar="COMMAND", help="Run a command at the start.")
 @click.option("-x", "scripts", multiple=True, type=FILE, metavar="FILE", help="Run a file of commands.")
 @click.option("--batch", is_flag=True, help="Run the commands with no screen, and leave.")
-@click.option("--memory", default="1GiB", callback=_bytes, metavar="SIZE", help="For past values. [default: 1GiB]")
+@memory_option
 @labels_option
 @json_option
 @run_options

@@ -22,12 +22,11 @@ from runtime.display.scores import ClassNames
 from runtime.display.target import Target
 from runtime.errors import FileError, OpscopeError, RunError, UsageError
 from runtime.model import Op
+from runtime.record import DEFAULT_MEMORY
 from runtime.value import Value
 
 if TYPE_CHECKING:
     from inspector.compare.comparison import Comparison
-
-DEFAULT_MEMORY = 1 << 30
 
 Reason = Literal["stepped", "breakpoint", "finished", "start", "failed", "interrupted"]
 
@@ -274,10 +273,14 @@ class Debugger:
         return edit
 
     def compare_with(self, comparison: Comparison) -> None:
-        """A dump can bring its own inputs, and then the run starts again on those."""
-        if comparison.job is not self.job:
+        """Its job has the modules that the ops borrow. If it also has other inputs, the run starts again on those."""
+        job, time, focus = comparison.job, self.time, self.focus
+        if job is not self.job:
+            same_inputs = job.options is self.job.options and job.feed.number == self.job.feed.number
             self._checkpoints.clear()
-            self._start_on(comparison.job)
+            self._start_on(job)
+            if same_inputs and self.run_to(time).reason in ("stepped", "finished"):
+                self.focus = focus
         self.comparison, self._compared_edits = comparison, tuple(self.edits)
 
     def choose_run(self, number: int) -> None:

@@ -4,11 +4,12 @@ import statistics
 
 import numpy as np
 
-from inspector.debugger.core import DEFAULT_MEMORY, Debugger
+from inspector.debugger.core import Debugger
 from inspector.debugger.views.listing import Listing
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.execute import run
+from runtime.record import DEFAULT_MEMORY
 from tests.benchmarks.measure import Figure, peak_bytes
 from tests.benchmarks.models import model
 

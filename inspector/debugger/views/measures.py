@@ -5,7 +5,7 @@ To add one, such as measured time, add a `Measure` to `MEASURES`.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,22 +43,29 @@ def _bytes(debugger: Debugger) -> Mapping[int, float]:
 
 
 def _errors(debugger: Debugger) -> Mapping[int, float]:
-    errors = comparison.errors if (comparison := debugger.valid_comparison) else {}
+    if (comparison := debugger.valid_comparison) is None:
+        return {}
+    errors = {tensor: pair.error for tensor, pair in comparison.own.items()} if comparison.own else comparison.errors
     return {tensor: math.inf if math.isnan(error) else error for tensor, error in errors.items()}
 
 
 ERROR = Measure(
     "error",
-    lambda debugger: debugger.valid_comparison,
+    lambda debugger: found if (found := debugger.valid_comparison) and not found.own else None,
     _errors,
     lambda error: f"{error:.1e}" if math.isfinite(error) and error else f"{error:g}",
     adds_up=False,
     limit=lambda debugger: comparison.tolerance if (comparison := debugger.valid_comparison) else math.inf,
     has_column=True,
 )
+OWN_ERROR = replace(  # with --isolate
+    ERROR,
+    name="own error",
+    source=lambda debugger: found if (found := debugger.valid_comparison) and found.own else None,
+)
 FLOPS = Measure("FLOPs", _notes, _flops, show_count)
 MEMORY = Measure("memory", _notes, _bytes, show_bytes)  # the bytes that the engine writes
-MEASURES = (ERROR, FLOPS, MEMORY)
+MEASURES = (ERROR, OWN_ERROR, FLOPS, MEMORY)
 
 
 class Measurements:
