@@ -151,9 +151,6 @@ class FlatTable:
         return [start + 4 + 4 * i + offset for i, offset in enumerate(self.numbers(slot, "<u4") or ())]
 
 
-Table = FlatTable
-
-
 def root(data: memoryview) -> FlatTable:
     """The root table of a FlatBuffer that begins at the first byte of `data`."""
     buffer = _Buffer(data)

@@ -23,5 +23,7 @@ FORMAT = Format(
     recognises,
     read=lazy(f"{__name__}.reader:read"),
     engine_bugs=lazy(f"{__name__}.bugs:engine_bugs"),
+    write_cut=lazy(f"{__name__}.writer:write_cut"),
+    variant=lazy(f"{__name__}.attributes:variant_of"),
     lower=lazy(f"{__name__}.plan.lowering:lower"),
 )

@@ -10,6 +10,7 @@ from runtime.formats.mnn.schema.fields import read_known
 from runtime.formats.mnn.schema.parameters import PARAMETERS
 from runtime.formats.mnn.weights import Fields
 from runtime.limits import MAX_RANK
+from runtime.model import Op
 
 # The ops whose result depends on the format that their graph is written in.
 _FORMAT_AWARE = ("Shape", "Rank", "Size", "LayerNorm")
@@ -54,6 +55,10 @@ def variant(op_type: str, kind: str, attrs: Mapping[str, Any]) -> str:
     if kind == "LoopParam":
         return "+".join(dict.fromkeys(command["variant"] or command["type"] for command in attrs["commands"]))
     return str(attrs.get(_VARIANT_FIELDS.get(op_type, ""), ""))
+
+
+def variant_of(op: Op) -> str:
+    return variant(op.type, "LoopParam" if "commands" in op.attrs else "", op.attrs)
 
 
 def listed_regions(numbers: Sequence[int] | None) -> tuple[Fields, ...]:

@@ -19,7 +19,7 @@ FILE_PACK = 4  # The channels of an NC4HW4 constant are stored in blocks of this
 NO_WEIGHTS = "the file was saved without its weights, like MNN's benchmark models"
 
 # The field that holds each type's elements, and how to read it.
-_BLOB_FIELDS = {
+BLOB_FIELDS = {
     **dict.fromkeys(("DT_FLOAT", "DT_DOUBLE"), ("float32s", "<f4")),
     **dict.fromkeys(("DT_INT32", "DT_BOOL", "DT_QINT32"), ("int32s", "<i4")),
     **dict.fromkeys(("DT_UINT8", "DT_QUINT8"), ("uint8s", "u1")),
@@ -87,9 +87,9 @@ class Storage:
     def blob(self, fields: Mapping[str, Any]) -> Weight:
         shape, kind = fields["dims"] or (), fields["dataType"]
         dtype = dtype_of(kind)
-        if kind not in _BLOB_FIELDS:
+        if kind not in BLOB_FIELDS:
             raise Unsupported(f"opscope reads no constants of type {kind}")
-        field, stored_as = _BLOB_FIELDS[kind]
+        field, stored_as = BLOB_FIELDS[kind]
         raw = next(iter(self.parts(fields["external"])), fields[field])
         if 0 in shape:
             return plain(np.empty(0, dtype), shape, dtype)

@@ -5,7 +5,7 @@ import numpy as np
 from runtime.errors import Unsupported
 from runtime.formats.flat_copy import TableDraft
 from runtime.formats.mnn.schema.names import DATA_TYPES
-from runtime.formats.mnn.storage import _BLOB_FIELDS, FILE_PACK, Storage
+from runtime.formats.mnn.storage import BLOB_FIELDS, FILE_PACK, Storage
 from runtime.layout import packed
 from runtime.model import Tensor
 from runtime.value import Array, Layout
@@ -77,7 +77,7 @@ def replace_embedded(parameters: TableDraft, role: str, tensor: Tensor, contents
 
 def _blob_field(blob: TableDraft) -> tuple[str, str]:
     """The field that holds a blob's elements, and the type of that field's own elements."""
-    field, dtype = _BLOB_FIELDS[DATA_TYPES.split()[int(blob.get("dataType", 1))]]
+    field, dtype = BLOB_FIELDS[DATA_TYPES.split()[int(blob.get("dataType", 1))]]
     return field, "u1" if field == "uint8s" else dtype
 
 

@@ -1,4 +1,4 @@
-"""Small MNN graphs for the plan's tests: written op by op or generated at random, as a Model and as the engine's JSON."""
+"""Small MNN graphs for the plan's tests: hand-built or random, as a Model and as the engine's JSON."""
 
 import math
 from pathlib import Path
@@ -14,6 +14,8 @@ from runtime.value import Layout, Value
 from runtime.weight import Weight
 
 FORMAT = {"defaultDimentionFormat": "NCHW"}
+# MNN declares these attributes as integers, and opscope reads them as words.
+NUMBERS = {("fromType", "TENSORFLOW"): 0, ("fromType", "ONNX"): 1, ("regionType", "WITHIN_CHANNEL"): 1}
 PARAMETERS = {
     "ConvertTensor": "TensorConvertInfo",
     "Concat": "Axis",
@@ -68,7 +70,7 @@ class Net:
         return self.op("Permute", x, dims=order)
 
     def slice(self, x, axis, start, stop, step=1):
-        return self.op("StridedSlice", x, *(self.const([each]) for each in (start, stop, axis, step)), fromType=1)
+        return self.op("StridedSlice", x, *(self.const([each]) for each in (start, stop, axis, step)), fromType="ONNX")
 
     def pad(self, x, widths, *fill, mode="CONSTANT"):
         return self.op("Padding", x, self.const(widths), *(self.const(each, np.float32) for each in fill), mode=mode)
@@ -101,7 +103,7 @@ class Net:
 
     def json(self):
         def entry(kind, main_type, main, inputs, outputs):
-            main = {key: value for key, value in main.items() if key not in FORMAT}
+            main = {key: NUMBERS.get((key, str(value)), value) for key, value in main.items() if key not in FORMAT}
             parameter = {"main_type": main_type, "main": main} if main else {}
             indices = {"inputIndexes": inputs, "outputIndexes": outputs}
             return {"type": kind, "name": f"t{outputs[0]}", **FORMAT, **parameter, **indices}

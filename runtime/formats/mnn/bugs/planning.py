@@ -18,7 +18,8 @@ def planning_bugs(model: Model, values: Mapping[int, Value]) -> Iterator[EngineB
     found: list[tuple[int, str]] = []
     for command in draft.commands:
         found += command.raster.region_warnings if command.raster else [(command.op, each) for each in command.warnings]
-    yield from (EngineBug(op, message) for op, message in dict.fromkeys(found))
+    # A Raster that the file stores with stray regions is a fault of the file, and a run refuses it.
+    yield from (EngineBug(op, message) for op, message in dict.fromkeys(found) if model.ops[op].type != "Raster")
 
     if not any(value.layout is Layout.NC4HW4 for value in draft.values.values()):
         return

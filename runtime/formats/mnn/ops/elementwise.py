@@ -55,10 +55,10 @@ def unary_op(x: Value, *, opType: str) -> Value:
 
 
 @OPS.op("BinaryOp")
-def binary_op(a: Value, b: Value, *, opType: str, activationType: int = 0) -> Value:
+def binary_op(a: Value, b: Value, *, opType: str, activationType: str = "NONE") -> Value:
     if is_float(a.dtype) != is_float(b.dtype):
         raise ShapeError(f"one operand is {a.dtype} and the other is {b.dtype}")
-    if activationType not in (0, 1):
+    if activationType not in ("NONE", "RELU"):
         raise Unsupported(f"opscope does not know the fused activation {activationType}")
     if opType == "MUL_SILU":
         result = each.mul(a, each.unary("silu", b))
@@ -67,7 +67,7 @@ def binary_op(a: Value, b: Value, *, opType: str, activationType: int = 0) -> Va
     else:
         result = each.binary(option("BinaryOp", opType, BINARY), a, b)
     result = each.cast(result, INT) if result.dtype == bool else result
-    result = each.unary("relu", result) if activationType else result
+    result = each.unary("relu", result) if activationType == "RELU" else result
     return result.with_layout((b if b.rank > a.rank else a).layout)
 
 

@@ -69,18 +69,18 @@ def strided_slice(
     fourth: Value | None = None,
     fifth: Value | None = None,
     *,
-    fromType: int = 0,
+    fromType: str = "TENSORFLOW",
     beginMask: int = 0,
     endMask: int = 0,
     ellipsisMask: int = 0,
     newAxisMask: int = 0,
     shrinkAxisMask: int = 0,
 ) -> Value:
-    """TensorFlow's takes steps, and then perhaps values to write there. ONNX's (`fromType` 1) takes axes and steps."""
+    """TensorFlow's takes steps, and then perhaps values to write there. ONNX's takes axes and steps."""
     starts, stops = begin.ints(), end.ints()
-    given_steps = fifth if fromType == 1 else fourth
+    given_steps = fifth if fromType == "ONNX" else fourth
     steps = (1,) * len(starts) if given_steps is None else given_steps.ints()
-    if fromType == 1:
+    if fromType == "ONNX":
         axes = range(len(starts)) if fourth is None else [axis_of(axis, x.rank) for axis in fourth.ints()]
         cuts = dict(zip(axes, map(slice, starts, stops, steps), strict=True))
         return move.take_slices(x, [cuts.get(axis, slice(None)) for axis in range(x.rank)])

@@ -99,10 +99,10 @@ def instance_norm(
 
 
 @OPS.op("LRN")
-def local_response(x: Value, *, regionType: int, localSize: int, alpha: float, beta: float, bias: float) -> Value:
-    """Across channels, or with `regionType` 1 over a square within each."""
+def local_response(x: Value, *, regionType: str, localSize: int, alpha: float, beta: float, bias: float) -> Value:
+    """Across channels, or over a square within each."""
     reach = (localSize // 2, (localSize - 1) // 2)
-    if regionType == 0:
+    if regionType == "ACROSS_CHANNELS":
         return normalize.local_response(x, channel_axis(x.shape, x.layout), reach, bias, alpha / localSize, beta)
     image, window = as_nchw(x), Window.of((localSize,) * 2, before=reach[:1] * 2, after=reach[1:] * 2)
     energy = average_pool(unary("square", image), window, count="window")

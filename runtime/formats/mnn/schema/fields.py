@@ -25,7 +25,7 @@ def in_order(**kinds: Kind | None) -> OrderedSchema:
     return OrderedSchema(kinds)
 
 
-def read_known(schema: flat.Schema, table: flat.Table | None) -> dict[str, Any]:
+def read_known(schema: flat.Schema, table: flat.FlatTable | None) -> dict[str, Any]:
     """Every field of a table of attributes. One from a newer MNN is refused, since it may change the result."""
     if problem := schema.unknown_field(table):
         raise Unsupported(problem)

@@ -50,14 +50,22 @@ _ARITHMETIC = {
         attnScale=FLOAT,
     ),
     "BatchMatMulParam": in_order(adjX=FALSE, adjY=FALSE),
-    "BinaryOp": in_order(opType=word(names.BINARY_KINDS, kind=flat.I32), T=None, activationType=INT),
+    "BinaryOp": in_order(
+        opType=word(names.BINARY_KINDS, kind=flat.I32), T=None, activationType=word("NONE RELU", kind=flat.I32)
+    ),
     "CastParam": in_order(srcT=TYPE, dstT=TYPE),
     "CumSum": in_order(exclusive=FALSE, reverse=FALSE),
     "Eltwise": in_order(type=word("PROD SUM MAXIMUM SUB"), coeff=FLOATS),
     "ELU": in_order(alpha=FLOAT),
     "FmhaV2Param": in_order(heads=INT),
     "FmhcaParam": in_order(heads=INT),
-    "LRN": in_order(regionType=INT, localSize=INT, alpha=FLOAT, beta=FLOAT, bias=number(flat.F32, 1)),
+    "LRN": in_order(
+        regionType=word("ACROSS_CHANNELS WITHIN_CHANNEL", kind=flat.I32),
+        localSize=INT,
+        alpha=FLOAT,
+        beta=FLOAT,
+        bias=number(flat.F32, 1),
+    ),
     "LSTMBlockCell": in_order(cell_clip=number(flat.F32, 3), forget_bias=number(flat.F32, 1), use_peephole=FALSE),
     "MomentsParam": in_order(dim=INTS, keepDims=TRUE, dType=None),
     "RandomUniform": in_order(seed=INT, seed2=INT, type=FLOAT_TYPE, low=FLOAT, high=number(flat.F32, 1)),
@@ -109,7 +117,7 @@ _MOVEMENT = {
         ellipsisMask=INT,
         newAxisMask=INT,
         shrinkAxisMask=INT,
-        fromType=INT,
+        fromType=word("TENSORFLOW ONNX", kind=flat.I32),
     ),
     "TensorConvertInfo": in_order(source=FORMAT, dest=FORMAT),
 }

@@ -64,7 +64,7 @@ def binary(build: Builder, op: Op, a: int, b: int) -> None:
     plain = build[a].layout is build[b].layout is result.layout is not PACKED
     if 1 in (build[a].size, build[b].size):
         build.command(op.type, [a, b], [output], warning=_mislabelled(build, b if build[a].size == 1 else a, output))
-    elif fits(a) != fits(b) and plain and is_float(build[a].dtype) and not op.attrs.get("activationType"):
+    elif fits(a) != fits(b) and plain and is_float(build[a].dtype) and op.attrs.get("activationType") != "RELU":
         build.command("While", [a, b], [output])  # a loop that reads the small side with strides
     else:
         operands = [each if fits(each) else broadcast(build, each, build.temp(output)) for each in (a, b)]
@@ -193,7 +193,7 @@ def local_response(build: Builder, op: Op, x: int) -> None:
     batch, channels, area = shape[0], shape[1], math.prod(shape[2:])
     x = flattened(build, x, shape, Layout.NCHW) if build[x].layout is PACKED else x
     squares, mean = build.computed("UnaryOp", [x], build.temp(x)), build.temp(x, layout=Layout.NCHW)
-    if op.attrs["regionType"] == 0:
+    if op.attrs["regionType"] == "ACROSS_CHANNELS":
         wide = channels + 2 * pad
         axes = [Axis(batch, channels * area, wide * area), Axis(area, 1, wide), Axis(channels, area, 1)]
         padded = build.define(build.temp(x, (batch, area, 1, wide), PACKED), [Region.of(squares, axes, 0, pad)])

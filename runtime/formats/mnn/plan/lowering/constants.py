@@ -29,7 +29,7 @@ _SHAPE_SLOTS: dict[str, tuple[int, ...]] = {
 def shape_inputs(op: Op) -> list[int]:
     """The tensors whose contents decide the shape of an op's result."""
     slots = _SHAPE_SLOTS.get(op.type, ())
-    if op.type == "StridedSlice" and op.attrs.get("fromType") == 1:
+    if op.type == "StridedSlice" and op.attrs.get("fromType") == "ONNX":
         slots = (*slots, 4)
     return [op.reads[slot] for slot in slots if slot < len(op.reads)]
 

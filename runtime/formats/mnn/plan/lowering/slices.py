@@ -13,8 +13,6 @@ from runtime.primitives.core import Copy
 from runtime.primitives.move import strides_of
 from runtime.value import Layout
 
-_ONNX = 1  # as a `fromType`
-
 
 def _cut(build: Builder, op: Op) -> Copy:
     tape = record(build.draft.model, op, build.draft.values.get)
@@ -46,7 +44,7 @@ def strided_slice(build: Builder, op: Op, x: int, *rest: int) -> None:
         # The engine counts the axes before the last three twice, so its first axis runs on past the end.
         axes[0] = axes[0]._replace(size=axes[0].size * math.prod(axis.size for axis in axes[:-3]))
         regions = unrolled(x, axes, cut.src_offset, loops=loops)
-    writes = len(rest) == 4 and op.attrs.get("fromType") != _ONNX
+    writes = len(rest) == 4 and op.attrs.get("fromType") != "ONNX"
     if writes:
         updates = rest[3]
         if build[updates].shape != cut.size:
@@ -57,7 +55,7 @@ def strided_slice(build: Builder, op: Op, x: int, *rest: int) -> None:
 
 def _overruns(build: Builder, op: Op, cut: Copy, x: int, _: int, ends: int, *more: int) -> Iterator[tuple[int, int]]:
     """The engine limits a backward slice's end by the tensor's rank, not its length, and so can copy too much."""
-    shape, onnx = build[x].shape, op.attrs.get("fromType") == _ONNX
+    shape, onnx = build[x].shape, op.attrs.get("fromType") == "ONNX"
     if op.attrs.get("ellipsisMask") or op.attrs.get("newAxisMask"):
         return
     axes = build[more[0]].ints() if onnx and more else range(len(shape))

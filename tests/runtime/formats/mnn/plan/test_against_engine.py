@@ -79,10 +79,10 @@ EXPANDED = {
     "running product": lambda net: net.op("CumProd", net.input(2, 3), axis=1),
     "batch product": lambda net: net.op("BatchMatMul", net.input(2, 3, 4), net.input(2, 4, 5), adjX=False),
     "response within a channel": lambda net: net.op(
-        "LRN", packed(net, 1, 3, 4, 4), regionType=1, localSize=3, alpha=0.1, beta=0.5, bias=1.0
+        "LRN", packed(net, 1, 3, 4, 4), regionType="WITHIN_CHANNEL", localSize=3, alpha=0.1, beta=0.5, bias=1.0
     ),
     "a slice that writes": lambda net: net.op(
-        "StridedSlice", net.input(4, 6), *map(net.const, ([1, 0], [3, 6], [1, 2])), net.input(3), fromType=0
+        "StridedSlice", net.input(4, 6), *map(net.const, ([1, 0], [3, 6], [1, 2])), net.input(3), fromType="TENSORFLOW"
     ),
     "resizing a plain tensor": lambda net: net.op("Resize", net.input(1, 3, 4, 4), xScale=2.0, yScale=2.0),
     "resizing in depth": lambda net: resize(net, packed(net, 1, 2, 2, 2, 2), 1, 1, 2, 2, 2),
