@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 import samples
+from inspector.cli.debug import labels_option
 from inspector.cli.memory_option import memory_option
 from inspector.cli.options import FILE, jobs_option, json_option, show, takes_job, tell, tell_assumptions
 from inspector.compare.comparison import Comparison
@@ -19,6 +20,7 @@ from inspector.inputs.app_input import diagnose
 from inspector.job import Job
 from inspector.references.kinds import open_reference
 from inspector.report import Report
+from runtime.display.scores import ClassNames
 from runtime.errors import UsageError
 
 ROWS = 24
@@ -45,6 +47,7 @@ ROWS = 24
     "--report", "report_path", type=FILE, metavar="FILE.md", help="Write a bug report, with no weights in it."
 )
 @click.option("--tui", is_flag=True, help="Open the debugger at the first difference.")
+@labels_option
 @memory_option
 @jobs_option
 @json_option
@@ -57,6 +60,7 @@ def diff(
     everything: bool,
     report_path: Path | None,
     tui: bool,
+    class_names: ClassNames | None,
     memory: int,
     executor: Executor | None,
     as_json: bool,
@@ -100,7 +104,7 @@ def diff(
     if tui:
         from inspector.app import launch
 
-        launch(comparison.job, comparison=comparison, memory=memory)
+        launch(comparison.job, comparison=comparison, memory=memory, class_names=class_names)
     else:
         report = comparison.report(None if everything else ROWS)
         after = ["", *buffer.blocks] if buffer else ["", *_next_step(comparison, reference)]
@@ -108,12 +112,8 @@ def diff(
         show(Report([*report.blocks, *after] if after[1:] else report.blocks, data), as_json)
     if buffer and comparison.outcome is not Outcome.DIFFER and (status := _buffer_status(buffer)):
         sys.exit(status)
-    if comparison.outcome is Outcome.NO_ANSWER:
-        tell(
-            f"No answer: {comparison.remarks[0].message}"
-            if as_json or tui
-            else "There is no answer; the report says why."
-        )
+    if comparison.outcome is Outcome.NO_ANSWER and (as_json or tui or not sys.stdout.isatty()):
+        tell(f"No answer: {comparison.remarks[0].message}")
     sys.exit(comparison.exit_status)
 
 

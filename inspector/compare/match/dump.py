@@ -55,7 +55,7 @@ def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int
     paired = {actual.origin[tensor] for tensor in pairs}
     unpaired = (tensor for tensor in actual.copies if actual.varies(tensor) and tensor not in paired)
     free = grouped((actual.values[tensor].size, tensor) for tensor in unpaired)
-    found: Pairs = {}
+    outputs, found = {actual.origin.get(tensor) for tensor in wanted}, Pairs()
     place, trailing = -1, list[int]()  # how far the dump has come in the model; the entries after the last that agrees
     for entry, value in expected.values.items():
         if entry in partner:
@@ -65,7 +65,8 @@ def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int
             start = min(bisect_right(group, place, key=actual.position.__getitem__), max(len(group) - MAX_RIVALS, 0))
             rivals = {each: sides.likeness(each, entry) for each in (*group[start : start + MAX_RIVALS], *group[-1:])}
             if related := [each for each in rivals if rivals[each].related]:
-                tensor = min(related, key=lambda each: rivals[each].distance)
+                is_last = len(expected.values) - expected.position[entry] <= len(wanted)
+                tensor = min(related, key=lambda each: (not (is_last and each in outputs), rivals[each].distance))
                 found[tensor], place = sides.loosely(tensor, entry, Basis.VALUE), actual.position[tensor]
                 group.remove(tensor)
             else:
