@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -15,10 +15,10 @@ import numpy as np
 from inspector.inputs.assignment import slots_for
 from inspector.inputs.feed import Feed, InputOptions, OriginKind, feed
 from inspector.inputs.random_inputs import Distribution
-from inspector.inputs.sequence import CarriedState, FeedSequence, state_outputs
+from inspector.inputs.sequence import CarriedState, FeedSequence, OneItemOf, state_outputs
 from runtime.errors import FileError, OpscopeError, RunError, UsageError
 from runtime.execute import Edits, Stepper
-from runtime.files_read import WatchedFiles, watching
+from runtime.files_read import FileVersion, WatchedFiles, watching
 from runtime.graph.shapes import Inference, infer
 from runtime.graph.view import ops_needed
 from runtime.load import load
@@ -62,7 +62,8 @@ class Job:
         if self.chosen_feed or not (self.files.versions or self.model.path.is_file()):
             raise TypeError("Only the job of a whole sequence, on a model from a file, can go to another process.")
         path = self.model.path.absolute()
-        return _received, (self._key, path, self.model.entry, self.options, self.only, self.precision, self.files)
+        versions = tuple(({path: FileVersion.of(path)} | self.files.versions).items())
+        return _received, (self._key, path, versions, self.model.entry, self.options, self.only, self.precision)
 
     @cached_property
     def _key(self) -> bytes:
@@ -104,6 +105,12 @@ class Job:
                 raise
             return Run(number, sequence.name(number), None, error)
         return Run(number, made.name, self.with_feed(made))
+
+    def for_run(self, number: int) -> Job:
+        """A job that can make this run, and is cheap to send: of a data set in memory, it holds only that item."""
+        if not (dataset := self.options.dataset):
+            return self
+        return replace(self, options=replace(self.options, dataset=OneItemOf(len(dataset), dataset[number])))
 
     def runs(self) -> Iterator[Run]:
         """Every run in order. State passes over a run whose file cannot be used."""
@@ -212,29 +219,32 @@ class Run:
         self.state = self.job.sequence.state_after(self.job.feed, outputs, variables)
 
 
-_RECEIVED: dict[bytes, Job] = {}
-_MAX_RECEIVED = 4
+_Versions = tuple[tuple[Path, FileVersion | None], ...]
+_last_received: dict[bytes, Job] = {}  # Its sequence has listed a folder, which need not be done for each run.
 
 
 def _received(
     key: bytes,
     path: Path,
+    versions: _Versions,
     entry: int,
     options: InputOptions,
     only: tuple[int, ...],
     precision: Precision | None,
-    files: WatchedFiles,
 ) -> Job:
-    if (job := _RECEIVED.get(key)) is None:
-        model = load(path)
-        if changed := files.changed():
-            raise FileError(f"{changed[0]} has changed since it was opened.")
-        if entry != model.entry:
-            model = replace(model, entry=entry, outputs=model.graphs[entry].outputs)
-        job = _RECEIVED[key] = Job(model, options, only, precision, files=files)
-        for old in list(_RECEIVED)[:-_MAX_RECEIVED]:
-            _RECEIVED.pop(old, None)
+    if (job := _last_received.get(key)) is None:
+        job = Job(_reopened(path, versions, entry), options, only, precision)
+        _last_received.clear()
+        _last_received[key] = job
     return job
+
+
+@lru_cache(maxsize=4)
+def _reopened(path: Path, versions: _Versions, entry: int) -> Model:
+    model = load(path)
+    if changed := [file for file, version in versions if FileVersion.of(file) != version]:
+        raise FileError(f"{changed[0]} has changed since it was opened.")
+    return model if entry == model.entry else replace(model, entry=entry, outputs=model.graphs[entry].outputs)
 
 
 def _outline(value: Value) -> Value:

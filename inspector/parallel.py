@@ -84,7 +84,7 @@ def _submitted(job: Job, function: Callable[[Run], T], executor: Executor, in_fl
     waiting: deque[Future[T]] = deque()
     try:
         for number in range(len(job.sequence)):
-            waiting.append(executor.submit(_apply, function, job, number))
+            waiting.append(executor.submit(_apply, function, job.for_run(number), number))
             if len(waiting) >= in_flight:
                 yield waiting.popleft().result()
         while waiting:

@@ -3,7 +3,7 @@
 import atexit
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,8 +11,7 @@ from pathlib import Path
 from inspector.signals import exiting_on_signals
 from inspector.tensor_files import manifest
 from runtime.errors import FileError
-from runtime.files_read import mark_as_read, paths_read
-from runtime.model import Model
+from runtime.files_read import paths_read
 
 REPORT_SUFFIXES = (".md", ".markdown", ".txt")
 
@@ -83,12 +82,6 @@ def check_folder_target(path: Path) -> None:
         _check_not_read(path)
         if path.exists() and (cause := _folder_objection(path.resolve())):
             raise unwritable(path, cause)
-
-
-def check_target(path: Path, model: Model, inputs: Iterable[str]) -> None:
-    for each in inputs:
-        mark_as_read(Path(each))
-    check_file_target(path)
 
 
 def _check_not_read(path: Path) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +28,14 @@ from runtime.text import plural
 from runtime.value import Array, Value, show_shape
 
 
+class Dataset(Protocol):
+    """Arrays by input name for each of several runs. A list will do, or an object that loads each item on demand."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, number: int, /) -> Mapping[str, ArrayLike]: ...
+
+
 @dataclass(frozen=True, slots=True)
 class InputOptions:
     sources: tuple[str, ...] = ()  # each as typed after -i
@@ -37,7 +46,7 @@ class InputOptions:
     normal: str | None = None
     channels: str | None = None  # rgb, bgr or gray
     arrays: Mapping[str, ArrayLike] | None = None  # by input name, from Python
-    dataset: Sequence[Mapping[str, ArrayLike]] | None = None  # the same for each of several runs
+    dataset: Dataset | None = None  # the same for each of several runs
     fit: str | None = None  # stretch, letterbox or crop
     pad: int | None = None  # the grey around a letterboxed image
     rate: int | None = None  # that a recording is resampled to

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from inspector.inputs.assignment import split_name
 from inspector.inputs.carry import NONE, has_variables
@@ -38,6 +39,20 @@ class _Series:
     name: Callable[[int], str]
     options: Callable[[int], InputOptions]
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class OneItemOf:
+    """Stands for a data set where only one of its items will be asked for."""
+
+    length: int
+    item: Mapping[str, ArrayLike]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, number: int) -> Mapping[str, ArrayLike]:
+        return self.item
 
 
 class FeedSequence:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from inspector.tensor_files.reading import read_json, unreadable
+from inspector.tensor_files.reading import read_json, typed_path, unreadable
 from runtime.errors import UsageError
 from runtime.files_read import FileVersion, mark_as_read
 
@@ -17,15 +17,19 @@ if TYPE_CHECKING:
 NAME = "tokenizer.json"
 
 
-def tokenizer_for(model: Path, named: str | None) -> CompiledTokenizer:
-    """The one that the user named, or else the one in the model's folder or in the folder above that."""
+def tokenizer_path(model: Path, named: str | None) -> Path | None:
+    """The file that the user named, or else the one in the model's folder or in the folder above that."""
+    if named:
+        return path / NAME if (path := typed_path(named)).is_dir() else path
     folder = model.absolute().parent
-    found = Path(named) if named else next(filter(Path.is_file, (folder / NAME, folder.parent / NAME)), None)
-    if found is None:
+    return next(filter(Path.is_file, (folder / NAME, folder.parent / NAME)), None)
+
+
+def tokenizer_for(model: Path, named: str | None) -> CompiledTokenizer:
+    if (path := tokenizer_path(model, named)) is None:
         raise UsageError(
             f"--prompt needs a {NAME} beside {model}. Name one with --tokenizer, or give the token ids with -i."
         )
-    path = found / NAME if found.is_dir() else found
     mark_as_read(path)
     return _loaded(path, FileVersion.of(path))
 

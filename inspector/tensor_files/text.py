@@ -20,6 +20,7 @@ _CELLS = str.maketrans(";", ",", " \t")
 _GAP = re.compile(r",(?<![^,\n],)[^,\n]")
 _TIGHT_COMMA = re.compile(r",(?<=\d,)\d")
 _OTHER_SEPARATOR = re.compile(r"[ \t;](?:(?<=\d.)|(?<=\d,.))[ \t;]*[-+.\d]")
+_LONG_INTEGER = re.compile(r"-?[0-9]{19,}")
 _PIECE = 1 << 20  # characters parsed, or numbers formatted, at a time
 
 
@@ -75,8 +76,9 @@ def write_numbers(file: IO[bytes], array: Array) -> None:
 def _parsed(line: str, whole: bool) -> Array:
     if line.isspace():
         return np.empty(0, np.int64)
-    if whole:
-        with suppress(ValueError):  # one that is too large for int64
+    # Before NumPy 2.3, loadtxt would wrap an integer that is too large.
+    if whole and all(len(word) < 21 and -(2**63) <= int(word) < 2**63 for word in _LONG_INTEGER.findall(line)):
+        with suppress(ValueError):
             return np.loadtxt([line], np.int64, comments=None, ndmin=1)
     return np.loadtxt([line], np.float64, comments=None, ndmin=1)
 

@@ -49,7 +49,6 @@ class PrivateCopy:
         if self.size <= IN_MEMORY_BYTES:
             self._store = mmap.mmap(-1, self.size)
             self._view = memoryview(self._store).toreadonly()
-            self.read(0, self.size)
             return
         try:
             self._store = tempfile.TemporaryFile(dir=_temporary_folder())  # noqa: SIM115
@@ -101,7 +100,9 @@ class SideFiles:
         # A download cache links each file of a folder into one store, so where the model itself lies counts too.
         self._allowed = (self._folder.resolve(), model.resolve().parent)
         self._watched = watched_files()
+        self._model, self._model_version = model.absolute(), FileVersion.of(model)
         self._copies: dict[str, PrivateCopy] = {}
+        self._bytes = 0
 
     def read(self, name: str, offset: int, size: int | None = None) -> memoryview:
         """A reader that reads lazily must ask for 0 bytes while it loads, which fixes the version of the file."""
@@ -119,7 +120,11 @@ class SideFiles:
         if name not in self._copies:
             path = self._path(name)
             with _naming(name):
-                self._copies[name] = PrivateCopy(path, self._watched)
+                copy = PrivateCopy(path, self._watched)
+                self._bytes += copy.size
+                if self._bytes <= IN_MEMORY_BYTES:  # A small model then goes on working after its files change.
+                    copy.read(0, copy.size)
+            self._copies[name] = copy
         return self._copies[name]
 
     def _path(self, name: str) -> Path:
@@ -128,9 +133,8 @@ class SideFiles:
         path = Path(os.path.realpath(self._folder / name))  # Path.resolve raises for a loop of links
         if not (path.is_relative_to(self._allowed[0]) or path.parent == self._allowed[1]):
             raise FileError(f"the side file {name!r} is a link out of the model's folder")
-        if changed := self._watched.changed():
-            # A side file that is first opened now may belong to a newer model.
-            raise FileError(f"{changed[0]} has changed since it was opened; open the model again")
+        if FileVersion.of(self._model) != self._model_version:  # The side file may then belong to a newer model.
+            raise FileError(f"the side file {name!r} was not read before the model changed; open the model again")
         return path
 
 
