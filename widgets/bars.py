@@ -106,7 +106,10 @@ class MessageBar(Static):
 
     DEFAULT_CSS = "MessageBar { height: auto; max-height: 5; padding: 0 1; }"
 
+    lines: Sequence[Line | str] = ()
+
     def say(self, lines: Sequence[Line | str]) -> None:
+        self.lines = lines
         palette = palette_of(self)
         styles = {"warning": palette.warning, "note": palette.faint, "header": palette.faint}
         roles = (Line(line) if isinstance(line, str) else line for line in lines)

@@ -133,7 +133,7 @@ def _row(data: GraphRow, fit: ListingColumns, width: int, palette: Palette) -> I
 
 def _kind(data: GraphRow, fit: ListingColumns, style: Style, palette: Palette) -> Ink:
     """The details follow the type as far as whole ones fit."""
-    indent = " " * min(data.depth * fit.indent, fit.widths.kind // 3) + (f"{data.fold} " if data.fold else "")
+    indent = " " * min(data.depth * fit.indent, fit.widths.kind // 3) + f"{data.fold:2}" * fit.widths.is_tree
     room = fit.widths.kind - len(indent)
     kind = fitted(data.kind, room).rstrip()
     details = data.detail.split(", ")
@@ -153,8 +153,8 @@ def _name(data: GraphRow, width: int, style: Style, palette: Palette) -> Ink:
     if data.sizes:
         sizes = [text.rjust(room) for text, room in zip(data.sizes, _SIZE_CELLS, strict=True)]
         sizes[0] = data.sizes[0].rjust(_SIZE_CELLS[0] - width_of(line))
-        if cells("".join(sizes)) > width:  # the units give way
-            sizes[1:] = (text.replace(" params", "p").replace(" FLOPs", "F").rjust(7) for text in data.sizes[1:])
+        if cells("".join(sizes)) > width:
+            sizes[1:] = data.sizes[1].removesuffix("ams").rjust(10), data.sizes[2].rjust(12)
         while len(sizes) > 1 and cells("".join(sizes)) > width:
             sizes.pop()
         return [*line, cell("".join(sizes), width, palette.read if data.role else palette.faint)]

@@ -148,7 +148,7 @@ class GraphMap(ScrollView, can_focus=True):
 
     def _region(self, box: int) -> Region:
         size = self._sizes[box]
-        return Region(*self._layout.places[box], max(size.width, PORT + 2 + size.label), size.height + 1)
+        return Region(*self._layout.places[box], size.room, size.height + 1)
 
     def _layer_number(self) -> int:
         return next(number for number, layer in enumerate(self._layout.layers) if self.cursor in layer)

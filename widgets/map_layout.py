@@ -4,13 +4,13 @@ Layout libraries give each box about nine rows. Here a chain of ops takes two ro
 layer run straight down, as the listing's lanes do.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 PORT = 2  # the column of a box at which its wire leaves
 GAP = 2
+WIDEST_GAP = 48  # across a wider one, a box or wire moves to the left in place of staying under its source
 _UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
 _GLYPHS = " │││─╯╮┤─╰╭├─┴┬┼"  # by the sum of the directions
 
@@ -20,6 +20,10 @@ class BoxSize:
     width: int
     height: int
     label: int  # the width of the text beside the wire that leaves it
+
+    @property
+    def room(self) -> int:
+        return max(self.width, PORT + 2 + self.label)
 
 
 @dataclass
@@ -70,15 +74,14 @@ def lay_out(sizes: Sequence[BoxSize], edges: Sequence[tuple[int, int]]) -> MapLa
 
 
 def _layers(count: int, edges: Sequence[tuple[int, int]]) -> list[list[int]]:
-    """Each box lies just above its first reader, and one that has no reader just below its last source."""
+    """Each box lies just below its last source, and one that has no source just above its first reader."""
     import networkx as nx
 
     graph: nx.DiGraph[int] = nx.DiGraph(edges)
     graph.add_nodes_from(range(count))
-    depth = {box: -height for height, boxes in enumerate(nx.topological_generations(graph.reverse())) for box in boxes}
-    top = min(depth.values(), default=0)
-    for box in (box for box in graph if not graph.out_degree(box)):
-        depth[box] = max((depth[source] + 1 for source in graph.predecessors(box)), default=top)
+    depth = {box: number for number, boxes in enumerate(nx.topological_generations(graph)) for box in boxes}
+    for box in (box for box in graph if not graph.in_degree(box)):
+        depth[box] = min((depth[reader] - 1 for reader in graph.successors(box)), default=0)
     layers: dict[int, list[int]] = defaultdict(list)
     for box in range(count):
         layers[depth[box]].append(box)
@@ -93,20 +96,25 @@ def _place(
     columns: dict[int, int],
 ) -> tuple[dict[int, int], dict[int, int]]:
     """The left edges of a layer's boxes, and the columns of the wires that pass it. Each stays under its source."""
-    wishes = [(float(columns[box]), False, box) for box in passing]
+    wishes = [(columns[box], False, box) for box in passing]
     for box in layer:
-        ending = [source for source in sources[box] if source not in passing] or sources[box]
-        wishes.append((min((columns[source] for source in ending), default=math.inf), True, box))
-    lefts, passing_at, free = {}, {}, 0
+        if ending := [source for source in sources[box] if source not in passing] or sources[box]:
+            wishes.append((min(columns[source] for source in ending) - PORT * (ending[0] not in passing), True, box))
+    lefts: dict[int, int] = {}
+    passing_at: dict[int, int] = {}
+    free, gaps = 0, []
     for wish, is_box, box in sorted(wishes):
-        if is_box:
-            lefts[box] = max(free, int(wish) - PORT if math.isfinite(wish) else 0)
-            free = lefts[box] + max(sizes[box].width, PORT + 2 + sizes[box].label) + GAP
-        else:
-            x = max(free, columns[box])
-            while x != columns[box] and x in columns.values():
-                x += 1
-            passing_at[box], free = x, x + GAP
+        x = wish if free <= wish < free + WIDEST_GAP else free
+        while not is_box and x != wish and x in columns.values():
+            x += 1
+        gaps.append(range(free, x))
+        (lefts if is_box else passing_at)[box] = x
+        free = x + (sizes[box].room if is_box else 0) + GAP
+    for box in (box for box in layer if not sources[box]):  # an input goes wherever there is room
+        needed = sizes[box].room + GAP
+        gap = next((gap for gap in gaps if len(gap) >= needed), range(free, free + needed))
+        gaps = [each[needed:] if each is gap else each for each in gaps]
+        lefts[box], free = gap.start, max(free, gap.stop)
     return lefts, passing_at
 
 

@@ -13,7 +13,7 @@ MEASURED = 50  # matches that decide the widths of the columns
 
 
 class SearchResults(Scroller, can_focus=False):
-    DEFAULT_CSS = "SearchResults { height: 35%; display: none; background: $surface; }"
+    DEFAULT_CSS = "SearchResults { height: 40%; display: none; background: $surface; }"
     HEADER_ROWS = 1
 
     _heading = ""

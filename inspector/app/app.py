@@ -89,6 +89,7 @@ class DebuggerApp(App[DebuggerHandover]):
         self.hints = HintBar()
         self._first_commands, self._after = commands, after
         self._change_told = ""
+        self._opening_notes: list[Line] = []
         self._warned_of: object = None  # the edits that the user was last told would be lost
         self._showing_help = False
 
@@ -118,7 +119,10 @@ class DebuggerApp(App[DebuggerHandover]):
     def _open(self) -> None:
         debugger, comparison = self.debugger, self.debugger.comparison
         self._is_open = True
-        self.messages.say([Line(note, "note") for note in (*reversed(debugger.job.feed.notes), *debugger.model.notes)])
+        self._opening_notes += (
+            Line(note, "note") for note in (*reversed(debugger.job.feed.notes), *debugger.model.notes)
+        )
+        self.messages.say(self._opening_notes)
         self.set_interval(1, self._watch_files)
         if after := self._after:
             self.messages.say(after.message)
@@ -178,6 +182,8 @@ class DebuggerApp(App[DebuggerHandover]):
         """Draw what is at hand now, and ask the workers for the rest."""
         if not self._is_open:
             return
+        if self.state.user_moves and self.messages.lines is self._opening_notes:
+            self.messages.say([])  # The user has moved on, and the graph can use the rows.
         self._show_position()
         if self.runner.running:
             return
@@ -336,6 +342,7 @@ class DebuggerApp(App[DebuggerHandover]):
     async def on_event(self, event: events.Event) -> None:
         """A pasted or lagging line arrives all at once, so each key must have its whole effect before the next."""
         if isinstance(event, events.Key) and not event.is_forwarded and self.check_action("interrupt", ()):
+            self.state.adapts_to_room = False
             if self.command_line.display and event.key == "enter":
                 return self._submit()
             if self.search.display and event.key in SEARCH_MOVES:
@@ -363,6 +370,7 @@ class DebuggerApp(App[DebuggerHandover]):
 
     def action_search(self) -> None:
         self.search.display = not isinstance(self.focused, TensorsPane)
+        self.split.hide_panes(self.search.display)
         self.command_line.open("", "/")
         self.on_input_changed()
 
@@ -395,6 +403,7 @@ class DebuggerApp(App[DebuggerHandover]):
             self._go_to_match(line)
 
     def _close_prompt(self) -> None:
+        self.split.hide_panes(False)
         to_pane = self.command_line.opened_from is self.panes.current or self.split.zoom == "panes"
         self.screen.set_focus(self.panes.current if to_pane else self.graph.current)
         self.command_line.display = self.search.display = False

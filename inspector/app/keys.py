@@ -67,7 +67,6 @@ MARKS = (
     ("▶ ◉ ✗ ✎", "The op runs next, has a breakpoint, cannot run, or was edited. On a module, an op inside does."),
     ("!", "A known bug of the engine strikes this op, and `info op` explains it. After an error: over tolerance."),
     ("▸ ▾ ×24", "A folded module, an open one, and the number of repeated blocks that share a row."),
-    ("23Mp 4GF", "Where the row is narrow, a module's parameters and FLOPs."),
     ("NaN", "The op, or an op in the module, has produced a NaN."),
     ("‹ ›", "The selected op reads this tensor, or writes it."),
     ("⇄", "On the map, the layout is converted here."),

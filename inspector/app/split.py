@@ -24,6 +24,7 @@ class Split(Container):
         super().__init__(graph.add_class("graph"), panes)
         self._graph, self._panes = graph, panes
         self.zoom: Zoom = ""
+        self._panes_hidden = False
         self._shifts = {False: 0, True: 0}  # cells that the user has added to the panes, by whether it is wide
 
     @property
@@ -32,6 +33,11 @@ class Split(Container):
 
     def set_zoom(self, zoom: Zoom) -> None:
         self.zoom = zoom
+        self.fit()
+
+    def hide_panes(self, hidden: bool) -> None:
+        """While the matches of a search take their room."""
+        self._panes_hidden = hidden
         self.fit()
 
     def move_divider(self, cells: int) -> None:
@@ -49,8 +55,9 @@ class Split(Container):
     def fit(self) -> None:
         """Give the pane in view the size that it wants, and the graph all the rest."""
         self.set_class(self.is_wide, "side-by-side")
-        self._graph.display, self._panes.display = self.zoom != "panes", self.zoom != "graph"
-        size = "1fr" if self.zoom else self._panes_size()
+        zoom = "graph" if self._panes_hidden else self.zoom
+        self._graph.display, self._panes.display = zoom != "panes", zoom != "graph"
+        size = "1fr" if zoom else self._panes_size()
         self._panes.styles.width, self._panes.styles.height = (size, "1fr") if self.is_wide else ("1fr", size)
 
     def _wanted_size(self) -> int:

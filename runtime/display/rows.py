@@ -79,6 +79,7 @@ class Widths:
     name: int = 8
     shape: int = 8
     layout: int = 0  # 0 if all tensors have the same
+    is_tree: bool = False  # whether rows leave room for the marks of folding
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,7 +41,9 @@ def make_level(outline: Outline, path: tuple[Group, ...], around: int = 0) -> Le
     leaving: dict[int, int] = {}
     found = list(links(outline, level.items))
     if len(path) > 1:  # At the root, the model's outputs are children.
-        found += [(t, at, -1) for at, item in enumerate(level.items) for t in _outputs_in(outline, item)]
+        read = {source for _, source, _ in found}
+        unread = ((at, item) for at, item in enumerate(level.items) if at not in read)
+        found += [(tensor, at, -1) for at, item in unread for tensor in _outputs_in(outline, item)]
     for tensor, source, reader in found:
         if source < 0:
             entering.setdefault(tensor, set()).add(reader)

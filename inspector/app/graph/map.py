@@ -37,6 +37,10 @@ class MapContents:
             row, leaving = self.describer.row(item), level.leaving.get(place, [])
             if leaving and row.tensor and row.tensor.index not in leaving:
                 row = replace(row, tensor=tensor_facts(self.debugger, leaving[-1]))
+            if row.tensor and not self._has_layouts:
+                row = replace(row, tensor=replace(row.tensor, layout=""))
+            if isinstance(item, Leaf) and item.role == "op" and not self._is_well_named(item):
+                row = replace(row, name="")
             if place in level.read_back:
                 row = replace(row, remark=f"← {self.outline.model.labels[level.read_back[place]]}")
             is_output = (item.kind if isinstance(item, Group) else item.role) == "output"
@@ -49,6 +53,16 @@ class MapContents:
             return MapBox(row, not is_output, further, self._conversion(item), reading)
 
         return [box(place, item) for place, item in enumerate(level.items)]
+
+    def _is_well_named(self, leaf: Leaf) -> bool:
+        """Inside a module, most results have only a name that the exporter made up, which would widen the map."""
+        model = self.outline.model
+        return bool(leaf.label) or leaf.tensor in model.outputs or not model.scopes[leaf.op or 0]
+
+    @cached_property
+    def _has_layouts(self) -> bool:
+        analysis = self.debugger.known_analysis
+        return bool(analysis and len({value.layout for value in analysis.shapes.values()} - {None}) > 1)
 
     @cached_property
     def _conversions(self) -> dict[int, str]:
@@ -81,6 +95,7 @@ class MapView(GraphMap):
         self._contents: MapContents | None = None
         self._made_from: object = None
         self._followed: Target | None = None  # the selection that the cursor stands for
+        self._is_selecting = False
 
     def sync(self) -> None:
         """A selection that was made elsewhere takes the map to its level."""
@@ -89,10 +104,12 @@ class MapView(GraphMap):
             self._contents, self._made_from = MapContents(state.debugger), state.sources
             self.level = self._followed = None
         contents, outline = self._contents, self._contents.outline
-        if state.selected != self._followed or self.level is None:
-            self._followed = state.selected
-            if (found := locate(outline, state.selected)) or self.level is None:
-                self._go_to(*found or ((outline.root,), 0))
+        moved_elsewhere = state.selected is not self._followed and not self._is_selecting
+        self._followed, self._is_selecting = state.selected, False
+        if self.level is None:
+            self._go_to(*locate(outline, state.selected) or ((outline.root,), 0))
+        elif moved_elsewhere and (found := locate(outline, state.selected)):
+            self._go_to(*found)
         level = self.level
         assert level is not None
         names = [group.label for group in level.path[1:] if group.kind != "run" or group is level.path[-1]]
@@ -107,8 +124,8 @@ class MapView(GraphMap):
         item, place = level.items[self.cursor], level.first + self.cursor
         if self.cursor in (0, level.count - 1) and level.count < level.total:
             self._go_to(level.path, place)
-        self._followed = target_of(item)
-        self.state.select(self._followed)
+        self._is_selecting = True
+        self.state.select(target_of(item))
 
     def chosen(self) -> None:
         self.call_later(self.action_enter_or_run)

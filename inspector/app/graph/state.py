@@ -20,7 +20,8 @@ class GraphState:
         self.user_moves = 0  # how often the user has selected something
         self.row = 0  # of the listing
         self.version = 0  # counts the changes of the listing's rows
-        self.is_untouched = True  # Until the user or the run moves, the folding adapts to the room.
+        self.is_untouched = True  # until the user or the run moves
+        self.adapts_to_room = True  # until the first key, after which a pane that grows must not fold the model
         self._room = 22
         self._kept: int | None = None  # a hidden op that is shown because it was selected
         model = debugger.model
@@ -92,19 +93,19 @@ class GraphState:
             self.move_to_row(self.row)
 
     def fit_to(self, rows: int) -> None:
-        if self.is_untouched and rows != self._room:
-            self._room = rows
-            if not self.flat:
-                self._rebuild(None)
-                self._changed()
-        self._room = rows
+        changed, self._room = rows != self._room, rows
+        if changed and self.is_untouched and self.adapts_to_room and not self.flat:
+            self.listing.folding = overview(self.listing.outline, rows)
+            self._lay_out()
+            self._changed()
 
     def update(self) -> None:
         """Catch up with the debugger. Its analysis tells what else to hide, and a `diff` can bring modules."""
         if self._made_from != self.sources:
             if self._folds_later and self.debugger.known_analysis:
                 self.flat = self._folds_later = False
-            self._rebuild(None if self.is_untouched or self.listing.outline.flat else self.listing.folding)
+            keeps_folding = not (self.listing.outline.flat or (self.is_untouched and self.adapts_to_room))
+            self._rebuild(self.listing.folding if keeps_folding else None)
             if not self.is_untouched:
                 self.follow(self.selected)
         self.listing.describer.update()

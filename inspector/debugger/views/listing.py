@@ -1,5 +1,6 @@
 """The graph as a listing: a row for each op or folded module, with lanes that show what reads what."""
 
+from collections import Counter
 from dataclasses import replace
 from enum import IntEnum
 
@@ -9,7 +10,7 @@ from inspector.debugger.views.folding import Folding, TreeRow
 from inspector.debugger.views.measures import FLOPS
 from inspector.debugger.views.outline import Group, Leaf, Outline, links
 from inspector.report import Report, Row, Table
-from runtime.display.lanes import LaneNode, draw_lanes
+from runtime.display.lanes import MAX_READERS, LaneNode, draw_lanes
 from runtime.display.rows import GraphRow, Role, Widths
 from runtime.display.target import Target
 from runtime.graph.auxiliary import Auxiliary
@@ -56,10 +57,7 @@ class Listing:
     def lay_out(self) -> None:
         """Make the rows and their lanes again, after a change in the folding."""
         self.rows = self.folding.rows(self.outline)
-        self._reads: dict[int, dict[int, int]] = {}  # for each row, the rows that it reads from, with a tensor of each
-        for tensor, source, reader in links(self.outline, [None if row.is_open else row.item for row in self.rows]):
-            if source >= 0 and reader >= 0:
-                self._reads.setdefault(reader, {}).setdefault(source, tensor)
+        self._reads = self._find_reads()
         self._row_of_op: dict[int, int] = {}
         self._row_of_tensor: dict[int, int] = {}
         self._folded: list[tuple[int, Group]] = []
@@ -91,7 +89,7 @@ class Listing:
     def neighbour(self, row: int, direction: int) -> int | None:
         """Along the lanes: back to the first row that this one reads, or on to the first that reads it."""
         if direction < 0:
-            return next(iter(self._reads.get(row, ())), None)
+            return next((source for source in self._reads.get(row, ()) if source >= 0), None)
         return min((reader for reader, sources in self._reads.items() if row in sources), default=None)
 
     def widths(self) -> Widths:
@@ -116,6 +114,7 @@ class Listing:
             min(max(names), 60),
             min(max([8, *(len(show_shape(value.shape)) for value in values)]), 18),
             6 if len({value.layout for value in values} - {None}) > 1 else 0,
+            not self.outline.flat,
         )
 
     def row(self, position: int, cursor: int | None = None) -> GraphRow:
@@ -168,10 +167,29 @@ class Listing:
         ]
         return replace(report, data={"modules": modules})
 
+    def _find_reads(self) -> dict[int, dict[int, int]]:
+        """For each row, the rows that it reads from, with a tensor of each.
+
+        All that leaves a module shares one lane. If that has too many readers, only its result keeps the lane, and
+        each other tensor comes from a row of its own that does not exist, with a negative number.
+        """
+        items = [None if row.is_open else row.item for row in self.rows]
+        found = [link for link in links(self.outline, items) if min(link) >= 0]
+        readers = Counter(source for source, _ in {link[1:] for link in found})
+        reads: dict[int, dict[int, int]] = {}
+        for tensor, source, reader in found:
+            item, crowded = items[source], readers[source] > MAX_READERS
+            aside = crowded and isinstance(item, Group) and (tensor != item.result or item.kind == "input")
+            reads.setdefault(reader, {}).setdefault(~tensor if aside else source, tensor)
+        return reads
+
     def _lane_node(self, position: int, row: TreeRow) -> LaneNode:
         item, reads = row.item, tuple(self._reads.get(position, ()))
         if isinstance(item, Group):
-            return LaneNode() if row.is_open else LaneNode(reads, position, "■")
+            # Lanes for a list of caches would run past every layer. Their readers name them instead.
+            spreads = item.kind == "input" and sum(position in sources for sources in self._reads.values()) > 1
+            reads = () if item.kind == "output" and len(reads) > 1 else reads
+            return LaneNode() if row.is_open else LaneNode(reads, None if spreads else position, "■")
         if item.tensor in self.outline.constant and item.role != "output":
             return LaneNode(reads)
         if item.role == "result" and item.op is not None:  # a further result branches off the first

@@ -8,6 +8,7 @@ from inspector.debugger.core import Debugger
 from inspector.debugger.places import module_target
 from runtime.display.rows import SearchHit
 from runtime.display.target import Target
+from runtime.graph.constants import constant_tensors
 from runtime.graph.location import file_name
 from runtime.model import Op
 from runtime.patterns import is_glob
@@ -25,6 +26,8 @@ class SearchIndex:
         self.analysis = debugger.known_analysis
         self._modules = [(".".join(scope), ops) for scope, ops in model.modules.items() if len(ops) > 1]
         self._inputs = [tensor for graph in model.graphs for tensor in graph.inputs if tensor not in model.producer]
+        constant, first_op = constant_tensors(model), len(self._modules) + len(self._inputs)
+        self._constant = {first_op + op.index for op in model.ops if constant.issuperset(op.writes)}
         # A match in the module or the type counts for more than one in a name, which is often only a number.
         self._primary = [name.lower() for name, _ in self._modules] + ["input"] * len(self._inputs)
         self._primary += [f"{'.'.join(model.scopes[op.index])}\n{op.type}\n{op.variant}".lower() for op in model.ops]
@@ -33,7 +36,7 @@ class SearchIndex:
         self._texts = [f"\n{primary}\n{more.lower()}\n" for primary, more in zip(self._primary, rest, strict=True)]
 
     def search(self, text: str) -> Sequence[int]:
-        """The entries that match every word: whole names first, then matches by module and type, then the rest."""
+        """The entries that match every word: whole names first, then matches by module and type, and constants last."""
         words = re.sub(r"(?<=\d,) (?=\d)", "", text.lower()).split()
         tests = [_test_for(word) for word in words]
         found = list(range(len(self._texts))) if words else []
@@ -46,6 +49,8 @@ class SearchIndex:
                 return 0 if whole in self._texts[entry] else 2
             if whole in self._texts[entry][len(self._primary[entry].partition("\n")[0]) + 1 :]:
                 return 1
+            if entry in self._constant:
+                return 5
             return 3 if all(test(self._primary[entry]) for test in tests) else 4
 
         return sorted(found, key=rank)
