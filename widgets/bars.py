@@ -134,7 +134,7 @@ class HintBar(Canvas):
         line: Ink = []
         tail = [part for hint in self._always.split("  ") for part in _hint(hint, palette)]
         for hint in self._hints.split("  "):
-            if width_of(line + tail) + len(hint) + 2 <= width + 1:
+            if width_of(line + tail) + len(hint) + 2 <= width:
                 line += _hint(hint, palette)
         return [line + tail]
 

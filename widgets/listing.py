@@ -97,7 +97,7 @@ def _columns(want: Widths, width: int, readings: int) -> ListingColumns:
     room = max(room - usage, 20)
     kind = min(want.kind, max(room * 6 // 11, room - want.name))
     widths = replace(want, kind=kind, name=min(want.name + 16, room - kind))
-    return ListingColumns(widths, usage, 2 if kind >= min(want.kind, 30) else 1)
+    return ListingColumns(widths, usage, 2 if kind >= want.kind - 8 else 1)
 
 
 @lru_cache(maxsize=512)
@@ -133,7 +133,7 @@ def _row(data: GraphRow, fit: ListingColumns, width: int, palette: Palette) -> I
 
 def _kind(data: GraphRow, fit: ListingColumns, style: Style, palette: Palette) -> Ink:
     """The details follow the type as far as whole ones fit."""
-    indent = " " * min(data.depth * fit.indent, fit.widths.kind // 3) + f"{data.fold:2}" * fit.widths.is_tree
+    indent = " " * min(data.depth * fit.indent, max(fit.widths.kind - 16, 4)) + f"{data.fold:2}" * fit.widths.is_tree
     room = fit.widths.kind - len(indent)
     kind = fitted(data.kind, room).rstrip()
     details = data.detail.split(", ")

@@ -22,7 +22,7 @@ from widgets import columns
 from widgets.ink import PLAIN, Ink, ink, sized, width_of
 from widgets.keys import bound
 from widgets.listing import breadcrumb_line
-from widgets.map_layout import PORT, BoxSize, MapLayout, lay_out
+from widgets.map_layout import PORT, BoxSize, MapLayout, in_columns, lay_out
 from widgets.palette import Palette, palette_of
 
 MAX_NAME = 28
@@ -63,7 +63,7 @@ class GraphMap(ScrollView, can_focus=True):
     boxes: Sequence[MapBox] = ()
     _edges: Sequence[tuple[int, int]] = ()
     _sizes: tuple[BoxSize, ...] = ()
-    _layout = MapLayout()
+    _unwrapped = _layout = MapLayout()
     _breadcrumb: tuple[str, ...] = ("",)
     _caption = ""
 
@@ -79,10 +79,8 @@ class GraphMap(ScrollView, can_focus=True):
         self.boxes, self._breadcrumb, self._caption = boxes, breadcrumb, caption
         sizes = tuple(_size(box, palette_of(self)) for box in boxes)
         if (sizes, edges) != (self._sizes, self._edges):
-            self._sizes, self._edges, self._layout = sizes, edges, lay_out(sizes, edges)
-            right = max((x for row in self._layout.wires.values() for x in row), default=0)
-            right = max([right, *(self._region(box).right for box in range(len(boxes)))])
-            self.virtual_size = Size(right + 2, self._layout.height + 1)
+            self._sizes, self._edges, self._unwrapped = sizes, edges, lay_out(sizes, edges)
+            self._fit()
         self.place_cursor(self.cursor)
 
     def place_cursor(self, box: int) -> None:
@@ -113,6 +111,7 @@ class GraphMap(ScrollView, can_focus=True):
         return None
 
     def on_resize(self) -> None:
+        self._fit()
         self.call_after_refresh(lambda: self.place_cursor(self.cursor))
 
     def render_line(self, y: int) -> Strip:
@@ -124,6 +123,12 @@ class GraphMap(ScrollView, can_focus=True):
         return (
             Strip(self._line(top + y - 1, palette)).crop_extend(left, left + width, PLAIN).apply_style(self.rich_style)
         )
+
+    def _fit(self) -> None:
+        self._layout = in_columns(self._unwrapped, self._sizes, self.size.width - 2, self.size.height - 1)
+        wires = (x for row in self._layout.wires.values() for x in row)
+        right = max([0, *wires, *(self._region(box).right for box in range(len(self._sizes)))])
+        self.virtual_size = Size(right + 2, self._layout.height + 1)
 
     def _line(self, y: int, palette: Palette) -> Ink:
         read = {source for source, reader in self._edges if reader == self.cursor}

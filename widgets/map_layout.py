@@ -4,12 +4,14 @@ Layout libraries give each box about nine rows. Here a chain of ops takes two ro
 layer run straight down, as the listing's lanes do.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 PORT = 2  # the column of a box at which its wire leaves
 GAP = 2
+COLUMN_GAP = 3
 WIDEST_GAP = 48  # across a wider one, a box or wire moves to the left in place of staying under its source
 _UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
 _GLYPHS = " │││─╯╮┤─╰╭├─┴┬┼"  # by the sum of the directions
@@ -23,7 +25,8 @@ class BoxSize:
 
     @property
     def room(self) -> int:
-        return max(self.width, PORT + 2 + self.label)
+        """It is rounded up, so that parallel branches do not shift by a cell or two at every layer."""
+        return math.ceil(max(self.width, PORT + 2 + self.label) / 4) * 4
 
 
 @dataclass
@@ -31,6 +34,7 @@ class MapLayout:
     places: dict[int, tuple[int, int]] = field(default_factory=dict)  # x and y of each box
     layers: list[list[int]] = field(default_factory=list)  # the boxes of each, from left to right
     wires: dict[int, dict[int, tuple[str, int]]] = field(default_factory=dict)  # by y and x: a glyph, and whose it is
+    ends: list[int] = field(default_factory=list)  # the row after each layer
     height: int = 0
 
     def draw(self, x: int, y: int, directions: int, owner: int) -> None:
@@ -65,12 +69,39 @@ def lay_out(sizes: Sequence[BoxSize], edges: Sequence[tuple[int, int]]) -> MapLa
             ends += [(source, x, True) for source, x in _ports(lefts[box], sizes[box].width, sources[box], columns)]
         top = _route(layout, columns, ends)
         layout.height = top + max(sizes[box].height for box in layer) + 1
+        layout.ends.append(layout.height)
         layout.layers.append(sorted(layer, key=lefts.__getitem__))
         layout.places |= {box: (lefts[box], top) for box in layer}
         columns = passing_at | {box: lefts[box] + PORT for box in layer if box in last_read}
         for box, x in columns.items():
             layout.draw_down(x, range(top + (0 if box in passing_at else sizes[box].height), layout.height), box)
     return layout
+
+
+def in_columns(layout: MapLayout, sizes: Sequence[BoxSize], width: int, height: int) -> MapLayout:
+    """A map that is too tall goes on in further columns, as in a newspaper, if that makes all of it fit."""
+    if layout.height <= height:
+        return layout
+    wrapped = MapLayout(layers=layout.layers, height=height)
+    left = right = top = start = 0  # `top` is the row that the present column begins with
+    for layer, end in zip(layout.layers, layout.ends, strict=True):
+        if end - top > height:
+            last, cut = wrapped.wires.get(start - 1 - top, {}), layout.wires.get(start - 1, {})
+            last.update({left + x: ("┆", box) for x, (_, box) in cut.items()})
+            left, top = right + COLUMN_GAP, start - 1  # The last row comes again, to show the wires that go on.
+            wrapped.wires.setdefault(0, {}).update({left + x: ("┆", box) for x, (_, box) in cut.items()})
+        for y in range(start, end):
+            row = {left + x: wire for x, wire in layout.wires.get(y, {}).items()}
+            wrapped.wires.setdefault(y - top, {}).update(row)
+            right = max([right, *row])
+        for box in layer:
+            x, y = layout.places[box]
+            wrapped.places[box] = left + x, y - top
+            right = max(right, left + x + sizes[box].room)
+        if right > width or end - top > height:
+            return layout
+        start = end
+    return wrapped
 
 
 def _layers(count: int, edges: Sequence[tuple[int, int]]) -> list[list[int]]:

@@ -62,7 +62,7 @@ class Split(Container):
 
     def _wanted_size(self) -> int:
         if self.is_wide:
-            return max(self.size.width - max(self.size.width * 11 // 20, 88), self.size.width - 130)
+            return max(self.size.width - max(self.size.width * 3 // 5, 88), self.size.width - 130)
         return self._panes.current.rows_wanted(self.size.height) + 1
 
     def _panes_size(self, change: int = 0) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import resource
 import select
 import statistics
 import subprocess
@@ -24,14 +25,28 @@ class Empty(App):
 
 Empty().run()
 """
+OPTION_LIST = """
+from textual.app import App
+from textual.widgets import OptionList
+
+class Bare(App):
+    CSS = "OptionList { height: 1fr; max-height: 100%; }"
+
+    def compose(self):
+        yield OptionList(*(f"option {number}" for number in range(3000)))
+
+Bare().run()
+"""
 DOWN, UP = "\x1b[B", "\x1b[A"
 KEYS = {"move": [DOWN] * 10 + [UP] * 10, "step": ["n"] * 20, "switch pane": ["2", "3", "4", "1"] * 5}
 QUIET = 0.12  # seconds without output, after which a repaint counts as complete
 PATIENCE = 120
+REPEAT_RATE = 30  # keys a second
 
 
 class Terminal:
-    def __init__(self, descriptor):
+    def __init__(self, descriptor, process):
+        self._clock = (~process.pid << 3) | 2  # what clock_getcpuclockid gives on Linux
         self._descriptor, self._started, self._seen = descriptor, time.perf_counter(), b""
 
     def wait_for(self, text):
@@ -46,6 +61,25 @@ class Terminal:
         os.write(self._descriptor, key.encode())
         assert self._read(PATIENCE), f"{key!r} changed nothing"
         return time.perf_counter() - start, self.settle() - start
+
+    def cpu_seconds(self):
+        return time.clock_gettime(self._clock)
+
+    def cpu_for(self, key):
+        before = self.cpu_seconds()
+        self.press(key)
+        return self.cpu_seconds() - before
+
+    def hold(self, key, count):
+        """The CPU time of each of these keys, when they come as fast as a keyboard repeats."""
+        before = self.cpu_seconds()
+        for _ in range(count):
+            os.write(self._descriptor, key.encode())
+            due = time.perf_counter() + 1 / REPEAT_RATE
+            while (left := due - time.perf_counter()) > 0:
+                self._read(left)
+        self.settle(0.5)
+        return (self.cpu_seconds() - before) / count
 
     def settle(self, quiet=QUIET):
         last = time.perf_counter()
@@ -72,7 +106,7 @@ def terminal(bench, *command):
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=settings) as process:
         os.close(theirs)
         try:
-            yield Terminal(ours)
+            yield Terminal(ours, process)
         finally:
             process.kill()
             os.close(ours)
@@ -81,12 +115,13 @@ def terminal(bench, *command):
 def first_frame(bench):
     def seconds(text, *command):
         with terminal(bench, *command) as screen:
-            return screen.wait_for(text)
+            screen.wait_for(text)
+            return screen.cpu_seconds()
 
     sides = ("Permute", OPSCOPE, chain(bench, 3000)), ("nothing here", sys.executable, "-c", EMPTY_APP)
     rounds = [[seconds(*side) for side in sides] for _ in range(8)]
     times = map(statistics.median, zip(*rounds[1:], strict=True))
-    return [Figure("First frame, 3,000 ops", "an empty Textual app", *times, 2.5)]
+    return [Figure("First frame, 3,000 ops: CPU time", "an empty Textual app", *times, 2)]
 
 
 def keys(bench):
@@ -101,6 +136,51 @@ def keys(bench):
             rounds = [[screen.press(key)[1] for screen in (large, small)] for key in presses]
             times = map(statistics.median, zip(*rounds, strict=True))
             yield Figure(f"Key to repaint, 30,000 ops: {name}", "samples/shapes.mnn", *times, 1.5)
+
+
+def against_option_list(bench):
+    """In the flat listing, where every row has lanes and a tensor."""
+    with (
+        terminal(bench, OPSCOPE, chain(bench, 3000)) as screen,
+        terminal(bench, sys.executable, "-c", OPTION_LIST) as bare,
+    ):
+        screen.wait_for("peak")
+        bare.wait_for("option 9")
+        for each in (screen, bare):
+            each.settle(0.5)
+        screen.press("O")
+        for name, presses, target in (("a cursor key", KEYS["move"] * 2, 2), ("n", KEYS["step"] * 2, 3)):
+            pairs = zip(presses, KEYS["move"] * 2, strict=True)
+            rounds = [(screen.cpu_for(key), bare.cpu_for(cursor_key)) for key, cursor_key in pairs]
+            times = map(statistics.median, zip(*rounds, strict=True))
+            yield Figure(f"CPU time for {name}, 180×50", "a cursor key in a bare OptionList", *times, target)
+        for name, key in (("a held cursor key", DOWN), ("a held n", "n")):
+            yield Figure(f"CPU time for {name}", "the time until it repeats", screen.hold(key, 90), 1 / REPEAT_RATE, 1)
+
+
+def continuing(bench):
+    """Starting and opening are left out on both sides."""
+    path = chain(bench, 30000)
+
+    def batch(*commands):
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        arguments = [word for command in commands for word in ("-ex", command)]
+        subprocess.run([OPSCOPE, path, "--batch", *arguments], check=True, capture_output=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    def on_screen():
+        with terminal(bench, OPSCOPE, path) as screen:
+            screen.wait_for("peak")
+            screen.settle(0.5)
+            before = screen.cpu_seconds()
+            screen.press("c")
+            screen.wait_for("The run is over")
+            return screen.cpu_seconds() - before
+
+    rounds = [(on_screen(), batch("continue") - batch("print 1")) for _ in range(3)]
+    times = map(statistics.median, zip(*rounds, strict=True))
+    return [Figure("continue on the screen, 30,000 ops: CPU time", "--batch", *times, 1.2)]
 
 
 def vast_tensor(bench):

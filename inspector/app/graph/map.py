@@ -66,11 +66,12 @@ class MapContents:
 
     @cached_property
     def _conversions(self) -> dict[int, str]:
-        """The ops whose result has another layout than their first input, with the same number of axes."""
+        """The ops whose result has another layout than their first input that is no constant."""
         analysis, found = self.debugger.known_analysis, {}
         for op in self.outline.model.ops:
-            if analysis and op.reads and op.writes and op.writes[0] not in self.outline.constant:
-                source, result = analysis.shapes.get(op.reads[0]), analysis.shapes.get(op.writes[0])
+            reads = [tensor for tensor in op.reads if tensor not in self.outline.constant]
+            if analysis and reads and op.writes and op.writes[0] not in self.outline.constant:
+                source, result = analysis.shapes.get(reads[0]), analysis.shapes.get(op.writes[0])
                 if source and result and source.layout and result.layout not in (None, source.layout):
                     found[op.index] = f"{source.layout}→{result.layout}"
         return found

@@ -204,7 +204,7 @@ class Outline:
         items: list[Item] = []
         for child in children:
             if isinstance(child, Module):
-                items += self._module(child, prefix + child.label)
+                items += self._module(child, (prefix or _list_name(child)) + child.label)
             elif child not in self.hidden:
                 first, *rest = self.model.ops[child].writes or (None,)
                 items.append(Leaf(child, first))
@@ -227,6 +227,12 @@ class Outline:
 
     def _is_shown(self, child: Module | int) -> bool:
         return not self.hidden.issuperset(child.ops) if isinstance(child, Module) else child not in self.hidden
+
+
+def _list_name(module: Module) -> str:
+    """A bare number says little, so the first element of `layers` is shown as `layers.0`."""
+    outer = module.scope[: -1 - module.label.count(".")]
+    return f"{outer[-1]}." if outer and module.label[:1].isdigit() else ""
 
 
 def _stem(label: str) -> str:
