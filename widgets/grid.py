@@ -53,20 +53,30 @@ def grid(plane: Array, cursor: tuple[int, int], width: int, height: int, palette
     return lines
 
 
-def bar_list(values: Array, cursor: int, reach: float, width: int, height: int, palette: Palette) -> list[Ink]:
-    """A single axis, such as the scores of a classifier, with a bar beside each number."""
-    margin = len(str(len(values))) + 1
-    room = min(width - margin - FLOAT_WIDTH - 4, 48)
+def bar(cells: float) -> str:
+    eighths = round(cells * 8) if math.isfinite(cells) else 0
+    return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
+
+
+def bar_list(
+    values: Array, cursor: int, span: tuple[float, float], width: int, height: int, palette: Palette
+) -> list[Ink]:
+    """A single axis with a bar beside each number. Those of negative numbers go to the left of zero."""
+    margin, low, high = len(str(len(values))) + 1, min(span[0], 0), max(span[1], 0)
+    room = max(min(width - margin - FLOAT_WIDTH - 4, 48), 0)
+    zoom = room / (high - low) if 0 < high - low < math.inf else 0
+    zero = round(-low * zoom) if zoom else 0
     lines = []
     for row in window(cursor, len(values), height):
         number = values[row].item()
-        eighths = round(abs(number) / reach * room * 8) if math.isfinite(number) and reach > 0 else 0
-        bar = "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8]
+        cells = number * zoom if math.isfinite(number) and number >= low else 0
+        halves = min(round(-cells * 2), zero * 2)
+        left, right = ("▐" * (halves % 2) + "█" * (halves // 2), "") if cells < 0 else ("", bar(min(cells, room)))
         lines.append(
             [
                 ink(f"{row:>{margin}}", palette.faint),
                 number_cell(number, FLOAT_WIDTH + 2, palette, CURSOR if row == cursor else PLAIN),
-                ink(f" {bar}", palette.of(0 if number < 0 else 1)),
+                ink(f" {left:>{zero}}{right}", palette.of(0 if number < 0 else 1)),
             ]
         )
     return lines

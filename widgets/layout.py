@@ -51,19 +51,21 @@ class LayoutView(TensorCanvas, can_focus=True):
 
     def action_move(self, down: int, across: int) -> None:
         if memory := self.memory:
-            (rows, columns), (row, column) = _extent(memory), _place(memory, self.lens.index)
+            (rows, columns), (row, column) = _extent(memory), _place(memory, self.plane.index)
             place = max(min(row + down, rows - 1), 0), max(min(column + across, columns - 1), 0)
-            self.cursor.move_to(self.lens.at(_element(memory, *place)))
+            self.cursor.move_to(self.plane.at(_element(memory, *place)))
 
     def action_edge(self, last: int) -> None:
         """The first channel, or the last, which is where padding lies."""
-        if (memory := self.memory) and len(plain := memory.to_plain(self.lens.index)) > 1:
-            self.cursor.move_to(self.lens.at(memory.from_plain((plain[0], (memory.plain[1] - 1) * last, *plain[2:]))))
+        if (memory := self.memory) and len(plain := memory.to_plain(self.plane.index)) > 1:
+            self.cursor.move_to(self.plane.at(memory.from_plain((plain[0], (memory.plain[1] - 1) * last, *plain[2:]))))
 
     def action_along(self, direction: int) -> None:
         if memory := self.memory:
-            offsets = range(memory.offset(self.lens.index) + direction, memory.size if direction > 0 else -1, direction)
-            self.cursor.move_to(self.lens.at(next(filter(None, map(memory.index, offsets)), self.lens.index)))
+            offsets = range(
+                memory.offset(self.plane.index) + direction, memory.size if direction > 0 else -1, direction
+            )
+            self.cursor.move_to(self.plane.at(next(filter(None, map(memory.index, offsets)), self.plane.index)))
 
     def draw_tensor(self, snapshot: Snapshot, width: int, height: int, palette: Palette) -> list[Ink]:
         memory, value = self.memory, snapshot.value
@@ -74,7 +76,7 @@ class LayoutView(TensorCanvas, can_focus=True):
         lines = [
             [
                 ink(fitted(snapshot.name, width // 4).rstrip() + f"  {show_shape(value.shape)}", palette.written),
-                ink(f"   {list(self.lens.index)} is at offset {memory.offset(self.lens.index):,}", palette.read),
+                ink(f"   {list(self.plane.index)} is at offset {memory.offset(self.plane.index):,}", palette.read),
             ]
         ]
         lines += wrapped(sizes, width) + wrapped(memory.explanation, width, palette.faint)
@@ -86,7 +88,7 @@ class LayoutView(TensorCanvas, can_focus=True):
 
     def _logical(self, snapshot: Snapshot, memory: MemoryMap, width: int, height: int, palette: Palette) -> list[Ink]:
         """A row for each channel of each image, and a column for each place."""
-        (rows, columns), (row, column) = _extent(memory), _place(memory, self.lens.index)
+        (rows, columns), (row, column) = _extent(memory), _place(memory, self.plane.index)
         shown = window(column, columns, (width - 8) // CELL)
         batch, channels, _ = batch_channel_area(memory.plain)
         lines = [[ink("logical ", palette.heading), *(ink(f"{each:>{CELL}}", palette.faint) for each in shown)]]
@@ -99,7 +101,7 @@ class LayoutView(TensorCanvas, can_focus=True):
         return lines
 
     def _memory(self, snapshot: Snapshot, memory: MemoryMap, lanes: int, height: int, palette: Palette) -> list[Ink]:
-        row, lane = divmod(memory.offset(self.lens.index), memory.width)
+        row, lane = divmod(memory.offset(self.plane.index), memory.width)
         shown = window(lane, memory.width, lanes)
         stored = " (as stored)" if memory.layout == memory.stored else " (if converted)"
         lines = [[ink(memory.title, palette.heading), ink(stored, palette.faint)]]
@@ -114,7 +116,7 @@ class LayoutView(TensorCanvas, can_focus=True):
         if index is None:
             return ink("pad".rjust(CELL), palette.faint)
         colour = palette.of(memory.to_plain(index)[1]) if len(index) > 1 else PLAIN
-        style = colour + CURSOR if index == self.lens.index else colour
+        style = colour + CURSOR if index == self.plane.index else colour
         return number_cell(snapshot.value.array[index].item(), CELL, palette, style)
 
 

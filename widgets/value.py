@@ -1,28 +1,33 @@
 """The Value pane, and the strip that keeps a value in sight beside the other panes."""
 
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
+import numpy as np
 from rich.segment import Segment
 from textual import events
 from textual.binding import BindingType
 
+from runtime.display.interpretation import ValueMode
+from runtime.display.scores import show_probability
 from runtime.display.snapshot import Snapshot, bars
 from runtime.text import fitted, show_number
-from runtime.value import Array
-from widgets import heat
 from widgets.grid import bar_list, grid
+from widgets.heat import Scale, ScaleKind
 from widgets.ink import PLAIN, Ink, beside, flowed, ink, width_of, wrapped
 from widgets.keys import bound
-from widgets.lens import Lens
-from widgets.palette import Palette
+from widgets.maps import MIN_MAP_WIDTH, channel_maps, plane_maps, shows_colour
+from widgets.palette import Palette, palette_of
+from widgets.plane import Plane
+from widgets.ranking import moved_in_ranking, ranked, ranking
+from widgets.row_profiles import detections, row_profiles
 from widgets.tensor_canvas import TensorCanvas
-
-MODES = ("map and numbers", "numbers", "all channels")
+from widgets.value_context import ValueContext
 
 
 class ValueView(TensorCanvas, can_focus=True):
-    HINTS = "[] channel  m mode  y,x,a axes  ! NaN/max  t trace  v integer/error"
+    HINTS = "[] channel  m mode  o scale  y,x,a axes  ! NaN/max  t trace  v integer/error"
     BINDINGS: ClassVar[list[BindingType]] = bound(
         {
             "up,k": "move('rows', -1)",
@@ -35,48 +40,78 @@ class ValueView(TensorCanvas, can_focus=True):
             "L": "move('columns', 16)",
             "home,g": "corner(0)",
             "end,G": "corner(1)",
-            "y": "turn('rows')",
-            "x": "turn('columns')",
-            "a": "turn('pages')",
+            "y": "next_axis('rows')",
+            "x": "next_axis('columns')",
+            "a": "next_axis('pages')",
             "m": "mode",
+            "o": "scale",
             "v": "source",
             "exclamation_mark": "extreme",
         }
     )
 
-    mode = MODES[0]
+    chosen_mode: ValueMode | None = None  # Until the user chooses, each tensor opens in the mode that suits it.
+    scale = ScaleKind.PERCENTILE
     source = "value"
-    _map_area = (0, 0, 0)  # where the heat map begins, and its pixels down and across
+    _element_at: Callable[[int, int], tuple[int, int] | None] | None = None  # from a cell to a place in the plane
+
+    @property
+    def shown(self) -> ValueContext | None:
+        snapshot = self.snapshot
+        if snapshot is None or not snapshot.value.size:
+            return None
+        source = self.source if self.source in snapshot.sources else "value"
+        return ValueContext(snapshot, self.cursor, palette_of(self), source, self.scale)
+
+    def mode(self, context: ValueContext) -> ValueMode:
+        modes = available_modes(context)
+        return self.chosen_mode if self.chosen_mode in modes else modes[0]
 
     def action_move(self, role: str, by: int) -> None:
-        self.cursor.move_to(self.lens.moved(getattr(self.lens, role), by))
+        context, plane = self.shown, self.plane
+        if context and self.mode(context) is ValueMode.TOP:
+            self.cursor.move_to(moved_in_ranking(context, by, vertical=role == "rows"))
+        else:
+            self.cursor.move_to(plane.moved(getattr(plane, role), by))
 
     def action_corner(self, far: int) -> None:
-        by = math.prod(self.lens.shape) * (1 if far else -1)
-        self.cursor.move_to(self.lens.moved(self.lens.rows, by).moved(self.lens.columns, by))
+        by, context = math.prod(self.plane.shape) * (1 if far else -1), self.shown
+        self.action_move("rows", by)
+        if context and self.mode(context) not in (ValueMode.TOP, ValueMode.ROWS):
+            self.action_move("columns", by)
 
-    def action_turn(self, role: str) -> None:
-        self.cursor.move_to(self.lens.turned(role))
+    def action_next_axis(self, role: str) -> None:
+        self.cursor.move_to(self.plane.with_next_axis(role))
 
     def action_mode(self) -> None:
-        self.mode = MODES[(MODES.index(self.mode) + 1) % len(MODES)]
+        if context := self.shown:
+            modes = available_modes(context)
+            following = modes[(modes.index(self.mode(context)) + 1) % len(modes)]
+            self.chosen_mode = None if following is modes[0] else following
+            self.redraw()
+
+    def action_scale(self) -> None:
+        kinds = list(ScaleKind)
+        self.scale = kinds[(kinds.index(self.scale) + 1) % len(kinds)]
         self.redraw()
 
     def action_source(self) -> None:
-        names = list(self.snapshot.sources) if self.snapshot else ["value"]
-        self.source = names[(names.index(self.source) + 1) % len(names) if self.source in names else 0]
-        self.redraw()
+        if context := self.shown:
+            names = list(context.snapshot.sources)
+            self.source = names[(names.index(context.source) + 1) % len(names)]
+            self.redraw()
 
     def action_extreme(self) -> None:
-        if self.snapshot and self.snapshot.value.size:
-            self.cursor.move_to(self.lens.at(self.snapshot.extreme(self.source)))
+        """Where each row has a scale of its own, the largest number is that of the row."""
+        context, plane = self.shown, self.plane
+        if context and self.mode(context) is ValueMode.ROWS and context.snapshot.first_bad is None:
+            self.cursor.move_to(plane.placed(plane.columns, int(np.argmax(plane.cut(context.array)[plane.place[0]]))))
+        elif context:
+            self.cursor.move_to(plane.at(context.snapshot.extreme(context.source)))
 
     def on_click(self, event: events.Click) -> None:
-        top, down, across = self._map_area
-        if event.x < across and 0 <= (y := 2 * (event.y - top)) < down:
-            lens = self.lens
-            row, column = y * lens.length(lens.rows) // down, event.x * lens.length(lens.columns) // across
-            self.cursor.move_to(lens.moved(lens.rows, row - lens.place[0]).moved(lens.columns, column - lens.place[1]))
+        if place := self._element_at and self._element_at(event.x, event.y):
+            self.cursor.move_to(self.plane.placed(self.plane.rows, place[0]).placed(self.plane.columns, place[1]))
 
     def on_mouse_scroll_down(self) -> None:
         self.action_move("rows", 3)
@@ -85,63 +120,103 @@ class ValueView(TensorCanvas, can_focus=True):
         self.action_move("rows", -3)
 
     def draw_tensor(self, snapshot: Snapshot, width: int, height: int, palette: Palette) -> list[Ink]:
-        source = self.source if self.source in snapshot.sources else "value"
-        array, lens = snapshot.sources[source], self.lens
-        lines = heading(snapshot, width, palette, 3 if height >= 24 else 0)
-        lines += flowed(self._at_cursor(snapshot, source, palette), width)
-        room, plane = height - len(lines), lens.plane(array)
-        self._map_area = (0, 0, 0)
-        if lens.columns is None:
-            return lines + bar_list(plane[:, 0], lens.place[0], _reach(snapshot, source, plane), width, room, palette)
-        if self.mode == "numbers":
-            return lines + grid(plane, lens.place, width, room, palette)
-        if self.mode == "all channels":
-            return lines + channel_maps(snapshot, array, lens, width, room, palette)
-        stacked = room >= 20
-        others = [name for name in snapshot.sources if stacked and name not in (source, "integer")]
-        across = width // (len(others) + 1) - 2 if stacked else width * 2 // 5
-        size = heat.fit(plane.shape, across, room * 3 // 5 if stacked else room - 1)
-        self._map_area = (len(lines) + bool(others), *size)
-        mark = (lens.place[0] * size[0] // plane.shape[0], lens.place[1] * size[1] // plane.shape[1])
+        context, plane = self.shown, self.plane
+        assert context is not None
+        mode, self._element_at = self.mode(context), None
+        histogram_rows = 3 if height >= 24 and mode in (ValueMode.MAP, ValueMode.NUMBERS) else 0
+        lines = context.remembered(
+            (heading, width, histogram_rows), lambda: heading(snapshot, width, palette, histogram_rows)
+        )
+        lines = [*lines, *flowed(_at_cursor(context, mode), width)]
+        room = height - len(lines)
+        if mode is ValueMode.TOP:
+            return lines + ranking(context, width, room)
+        if plane.columns is None:
+            return lines + _vector(context, width, room)
+        if mode is ValueMode.NUMBERS:
+            return lines + grid(plane.cut(context.array), plane.place, width, room, palette)
+        if mode is ValueMode.CHANNELS:
+            return lines + channel_maps(context, width, room)
+        if mode is ValueMode.ROWS:
+            lines += detections(context, width)
+            return lines + self._rows(context, len(lines), width, height - len(lines))
+        return lines + self._map_and_numbers(context, len(lines), width, room, colour=mode is ValueMode.COLOUR)
 
-        def picture(name: str) -> list[Ink]:
-            pixels = heat.resampled(lens.plane(snapshot.sources[name]), size, every=snapshot.first_bad is not None)
-            scale, title = heat.Scale.of(pixels), [ink(name, palette.read if name == source else palette.faint)]
-            legend = [*scale.legend(palette.faint), ink(" avg" * (pixels.size < plane.size), palette.faint)]
-            return [*[title] * bool(others), *heat.heat_map(pixels, scale, mark), legend]
+    def _rows(self, context: ValueContext, top: int, width: int, height: int) -> list[Ink]:
+        drawn, plane = row_profiles(context, width, height), self.plane
+        table = plane.cut(context.array)
 
-        maps = beside([picture(name) for name in (source, *others)])
+        def element_at(x: int, y: int) -> tuple[int, int] | None:
+            """A bar stands for many columns, and the one that it shows is the largest."""
+            if not (0 <= y - top - 1 < len(drawn.rows) and 0 <= x - drawn.left < drawn.across):
+                return None
+            start, stop = (cell * table.shape[1] // drawn.across for cell in (x - drawn.left, x - drawn.left + 1))
+            return (row := drawn.rows[y - top - 1]), start + int(np.argmax(table[row, start:stop]))
+
+        self._element_at = element_at
+        return drawn.lines
+
+    def _map_and_numbers(self, context: ValueContext, top: int, width: int, height: int, *, colour: bool) -> list[Ink]:
+        """The numbers go under the maps if there are rows to spare, and otherwise beside them."""
+        plane, sources = self.plane, _sources_that_fit(context, width)
+        table = plane.cut(context.array)
+        is_flat = table.shape[1] > 8 * len(table) and len(table) <= height
+        stacked = (height >= 20 and not colour) or (is_flat and height >= 8)
         if stacked:
-            return lines + maps + grid(plane, lens.place, width, room - len(maps), palette)
-        return lines + beside([maps, grid(plane, lens.place, width - width_of(maps[0]), room, palette)], 0)
+            maps = plane_maps(context, sources, width, max(height * 3 // 5, 4), colour=colour)
+        else:
+            share = width if len(sources) > 1 else width * (3 if colour else 2) // 5
+            maps = plane_maps(context, sources, share, height, colour=colour)
+        down, across = maps.size
 
-    def _at_cursor(self, snapshot: Snapshot, source: str, palette: Palette) -> list[Ink]:
-        lens = self.lens
-        line = [ink("[", palette.faint)]
-        for axis, word in enumerate(lens.words):
-            line += [ink(", " * bool(axis), palette.faint), ink(word, palette.heading if axis == lens.pages else PLAIN)]
-        parts = [[*line, ink(f"]  at {list(lens.index)}: ", palette.faint)]]
-        for name, array in snapshot.sources.items():
-            label = "" if len(snapshot.sources) == 1 else f"{'▸' * (name == source)}{name} "
-            number = show_number(array[lens.index].item(), 7)
-            parts.append([ink(f"{label}{number}  ", palette.read if name == source else PLAIN)])
-        return parts
+        def element_at(x: int, y: int) -> tuple[int, int] | None:
+            inside = x < across and 0 <= (pixel := 2 * (y - top - maps.top)) < down
+            return (pixel * len(table) // down, x * table.shape[1] // across) if inside else None
+
+        self._element_at = element_at
+        if stacked:
+            return maps.lines + grid(table, plane.place, width, height - len(maps.lines), context.palette)
+        if (rest := width - width_of(maps.lines[0])) < 16:
+            return maps.lines
+        return beside([maps.lines, grid(table, plane.place, rest, height, context.palette)], 0)
 
 
 class ValueStrip(TensorCanvas):
     def draw_tensor(self, snapshot: Snapshot, width: int, height: int, palette: Palette) -> list[Ink]:
+        context = ValueContext(snapshot, self.cursor, palette)
+        mode = available_modes(context)[0]
         if height < 4:
             name = ink(fitted(snapshot.name, 20).rstrip() + "  ", palette.written)
+            if mode is ValueMode.TOP and snapshot.interpretation.names and snapshot.first_bad is None:
+                return flowed([[name], *_best_in_words(context)], width)[:1]
             return [_with_sparkline([name, _summary(snapshot, palette)], snapshot, width, palette)]
-        left = heading(snapshot, 60, palette, height - 3 - len(snapshot.details))
-        if self.lens.columns is None:
-            plane = self.lens.plane(snapshot.real)
-            right = bar_list(
-                plane[:, 0], self.lens.place[0], _reach(snapshot, "value", plane), width - 64, height, palette
-            )
+        left, room = heading(snapshot, 60, palette, height - 3 - len(snapshot.details)), width - 64
+        if mode is ValueMode.TOP:
+            right = ranking(context, room, height)
+        elif self.plane.columns is None:
+            right = _vector(context, room, height)
+        elif mode is ValueMode.ROWS:
+            right = row_profiles(context, room, height).lines
+        elif mode is ValueMode.COLOUR:
+            image = plane_maps(context, ["value"], min(room, 60), height + 1, colour=True).lines
+            right = beside([image, channel_maps(context, room - width_of(image[0]), height)], 0)
         else:
-            right = channel_maps(snapshot, snapshot.real, self.lens, width - 64, height, palette)
+            right = channel_maps(context, room, height)
         return beside([[*left, [ink(" " * 60)]], right], 3)
+
+
+def available_modes(context: ValueContext) -> list[ValueMode]:
+    """The one that the tensor opens in comes first."""
+    meaning, plane = context.snapshot.interpretation, context.plane
+    applies = {
+        ValueMode.TOP: meaning.class_axis is not None and not meaning.box_rows,
+        ValueMode.COLOUR: shows_colour(context),
+        ValueMode.MAP: plane.columns is not None,
+        ValueMode.NUMBERS: True,
+        ValueMode.CHANNELS: plane.pages is not None,
+        ValueMode.ROWS: plane.columns is not None,
+    }
+    return sorted((mode for mode in applies if applies[mode]), key=lambda mode: mode is not meaning.mode)
 
 
 def heading(snapshot: Snapshot, width: int, palette: Palette, histogram_rows: int) -> list[Ink]:
@@ -155,7 +230,7 @@ def heading(snapshot: Snapshot, width: int, palette: Palette, histogram_rows: in
     if histogram_rows < 1:
         return [_with_sparkline(title, snapshot, width, palette), *lines[1:]]
     rows = bars(snapshot.counts, width, histogram_rows)
-    low, high = show_number(snapshot.stats.min), show_number(snapshot.stats.max)
+    low, high = map(show_number, snapshot.span)
     return [
         *lines,
         *([ink(row, palette.accent)] for row in rows),
@@ -163,25 +238,61 @@ def heading(snapshot: Snapshot, width: int, palette: Palette, histogram_rows: in
     ]
 
 
-def channel_maps(snapshot: Snapshot, array: Array, lens: Lens, width: int, height: int, palette: Palette) -> list[Ink]:
-    """The planes around the one in view, each on its own scale."""
-    count, current = lens.length(lens.pages), lens.position(lens.pages)
-    size = heat.fit(
-        lens.plane(array).shape, width if count == 1 else min(width, 32), (height if count == 1 else min(height, 9)) - 1
+def _at_cursor(context: ValueContext, mode: ValueMode) -> list[Ink]:
+    snapshot, plane, palette, meaning = (
+        context.snapshot,
+        context.plane,
+        context.palette,
+        context.snapshot.interpretation,
     )
-    across, down = max((width + 1) // (max(size[1], 4) + 1), 1), max(height // ((size[0] + 1) // 2 + 1), 1)
-    first = current // (across * down) * (across * down)
-    tiles = []
-    for page in range(first, min(first + across * down, count)):
-        pixels = heat.resampled(
-            lens.moved(lens.pages, page - current).plane(array), size, every=snapshot.first_bad is not None
-        )
-        label = ink(
-            f"{'▸' * (page == current)}{page}".ljust(4) * (count > 1),
-            palette.heading if page == current else palette.faint,
-        )
-        tiles.append([[label], *heat.heat_map(pixels, heat.Scale.of(pixels))])
-    return [line for start in range(0, len(tiles), across) for line in beside(tiles[start : start + across], 1)]
+    parts = [] if mode is ValueMode.TOP else [_axes(plane, palette)]
+    if meaning.page_noun and plane.pages is not None and plane.pages == len(plane.shape) - 3:
+        parts.append([ink(f"{meaning.page_noun} {plane.index[plane.pages]} of {plane.length(plane.pages)}  ")])
+    name = "" if meaning.class_axis is None else meaning.name_of(plane.index[meaning.class_axis])
+    parts.append([ink(f"at {list(plane.index)}{' ' * bool(name)}{fitted(name, 24).rstrip()}: ", palette.faint)])
+    for source, array in snapshot.sources.items():
+        is_shown = source == context.source
+        label = "" if len(snapshot.sources) == 1 else f"{'▸' * is_shown}{source} "
+        number = show_number(array[plane.index].item(), 7)
+        parts.append([ink(f"{label}{number}  ", palette.read if is_shown else PLAIN)])
+    return parts
+
+
+def _axes(plane: Plane, palette: Palette) -> Ink:
+    line = [ink("[", palette.faint)]
+    for axis, word in enumerate(plane.words):
+        line += [ink(", " * bool(axis), palette.faint), ink(word, palette.heading if axis == plane.pages else PLAIN)]
+    return [*line, ink("]  ", palette.faint)]
+
+
+def _sources_that_fit(context: ValueContext, width: int) -> list[str]:
+    """The source in view, and beside it as many of the others as there is room for."""
+    if context.source == "integer" or context.snapshot.reference is None:
+        return [context.source]
+    computed = "value" if context.snapshot.isolated is None or context.source == "value" else "isolated"
+    others = [name for name in (computed, "reference", "error") if name != context.source]
+    return [context.source, *others][: max((width + 2) // (MIN_MAP_WIDTH + 2), 1)]
+
+
+def _vector(context: ValueContext, width: int, height: int) -> list[Ink]:
+    values = context.plane.cut(context.array)[:, 0]
+    if context.source in ("value", "isolated", "reference"):
+        span = context.snapshot.span
+    else:
+        scale = context.remembered(_vector, lambda: Scale.of(values.astype(float), centred=False))
+        span = scale.low, scale.high
+    return bar_list(values, context.plane.place[0], span, width, height, context.palette)
+
+
+def _best_in_words(context: ValueContext) -> list[Ink]:
+    best, name_of = ranked(context, context.plane, 5), context.snapshot.interpretation.name_of
+    return [
+        [
+            ink(fitted(name_of(index) or str(index), 24).rstrip()),
+            ink(f" {show_probability(each)}  ", context.palette.accent),
+        ]
+        for index, each in zip(best.indices, best.probabilities, strict=True)
+    ]
 
 
 def _with_sparkline(line: Ink, snapshot: Snapshot, width: int, palette: Palette) -> Ink:
@@ -190,11 +301,4 @@ def _with_sparkline(line: Ink, snapshot: Snapshot, width: int, palette: Palette)
 
 
 def _summary(snapshot: Snapshot, palette: Palette) -> Segment:
-    return ink(snapshot.summary, PLAIN if snapshot.first_bad is None else palette.warning)
-
-
-def _reach(snapshot: Snapshot, source: str, plane: Array) -> float:
-    scale = (
-        heat.Scale(snapshot.stats.min, snapshot.stats.max) if source == "value" else heat.Scale.of(plane.astype(float))
-    )
-    return max(abs(scale.low), abs(scale.high))
+    return ink(snapshot.summary, palette.warning if snapshot.stats.nans or snapshot.stats.infs else PLAIN)

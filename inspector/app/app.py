@@ -298,7 +298,7 @@ class DebuggerApp(App[DebuggerHandover]):
 
     def action_trace(self) -> None:
         if (cursor := self.tensor_cursor).snapshot and cursor.tensor is not None:
-            self.action_run(f"trace %{cursor.tensor}{list(cursor.lens.index) or ''}")
+            self.action_run(f"trace %{cursor.tensor}{list(cursor.plane.index) or ''}")
 
     def action_help(self) -> None:
         lines = [*keys.keys_report().lines(), Line(""), *execute(self.debugger, "help").lines()]
@@ -436,8 +436,8 @@ class DebuggerApp(App[DebuggerHandover]):
         self.split.move_divider(direction * (6 if self.split.is_wide else 2))
 
     def action_page(self, by: int) -> None:
-        lens = self.tensor_cursor.lens
-        self.tensor_cursor.move_to(lens.moved(lens.pages, by))
+        plane = self.tensor_cursor.plane
+        self.tensor_cursor.move_to(plane.moved(plane.pages, by))
 
     def action_other_tensor(self, by: int) -> None:
         selected, model = self.state.selected, self.debugger.model

@@ -1,14 +1,19 @@
 """The values that the panes show, with their statistics. They are made on the worker thread, and a few are cached."""
 
 from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import replace
 
 from inspector.debugger.core import Debugger
+from inspector.debugger.interpret import interpret
 from inspector.debugger.iterations import iteration_written
 from inspector.debugger.views.tensors import shape_text
 from inspector.debugger.views.values import titled
+from runtime.display.interpretation import Interpretation, ValueMode
 from runtime.display.snapshot import Snapshot, has_statistics
+from runtime.display.target import Target
 from runtime.errors import FileError, Unsupported
-from runtime.value import Array, Opaque
+from runtime.value import Array, Opaque, Value
 
 MAX_PREVIEWED = 1 << 22  # elements; a larger tensor is read only when it is the selected one
 MAX_CACHED = 8
@@ -19,11 +24,13 @@ class Snapshots:
         self.debugger = debugger
         self._cache: OrderedDict[tuple[object, ...], Snapshot] = OrderedDict()
 
-    def _reference(self, tensor: int) -> Array | None:
-        """A reference holds only the last iteration of a loop, and which one that is shows only at the end."""
-        debugger = self.debugger
-        comparable = debugger.op is None or iteration_written(debugger.history, debugger.time, tensor) is None
-        return debugger.comparison.reference_of(tensor) if debugger.comparison and comparable else None
+    def selected(self, target: Target, tensor: int | None) -> tuple[int | None, Snapshot | None, str]:
+        """What the cursor is to show: the tensor, or the stage that `step` has reached inside the selected op."""
+        op, stage = self.debugger.op, self.debugger.stage
+        if stage and op and (target.op, target.tensor) == (op.index, None):
+            name = f"{stage.name} of #{op.index} {op.type}"
+            return None, self._cached((stage,), lambda: _of_stage(name, stage.value)), ""
+        return (None, None, "Nothing is selected.") if tensor is None else (tensor, *self.of(tensor))
 
     def preview(self, tensor: int) -> Snapshot | None:
         """For a tensor beside the selected one: its snapshot if it is computed and not too large."""
@@ -48,16 +55,48 @@ class Snapshots:
             debugger.history.written_at(tensor, debugger.time),
             debugger.history.stepper,
             debugger.comparison,
+            debugger.class_names,
             debugger.op is None and debugger.comparison,
         )
+        try:
+            return self._cached(key, lambda: self._made(name, tensor, value)), ""
+        except (FileError, Unsupported) as error:  # a weight that the file lacks, or that cannot be decoded
+            return None, str(error)
+
+    def _made(self, name: str, tensor: int, value: Value) -> Snapshot:
+        isolated, reference = self._compared(tensor)
+        snapshot = Snapshot.of(name, value, reference, isolated)
+        meaning = interpret(self.debugger, tensor, value, snapshot.real)
+        if snapshot.error is not None and meaning.mode is ValueMode.COLOUR:
+            meaning = replace(meaning, mode=ValueMode.MAP)
+        return replace(snapshot, interpretation=meaning)
+
+    def _compared(self, tensor: int) -> tuple[Array | None, Array | None]:
+        """The tensor as its op computes it from the reference's inputs, if that was asked for, and the reference's.
+
+        A reference holds only the last iteration of a loop, and which one that is shows only at the end.
+        """
+        debugger, comparison = self.debugger, self.debugger.comparison
+        in_loop = debugger.op is not None and iteration_written(debugger.history, debugger.time, tensor) is not None
+        if comparison is None or in_loop or comparison.job.feed.number != debugger.job.feed.number:
+            return None, None
+        both = comparison.isolated(tensor) if comparison is debugger.valid_comparison else None
+        return both or (None, comparison.reference_of(tensor))
+
+    def _cached(self, key: tuple[object, ...], make: Callable[[], Snapshot]) -> Snapshot:
         if key not in self._cache:
-            try:
-                self._cache[key] = Snapshot.of(name, value, self._reference(tensor))
-            except (FileError, Unsupported) as error:  # a weight that the file lacks, or that cannot be decoded
-                return None, str(error)
+            self._cache[key] = make()
         self._cache.move_to_end(key)
         while len(self._cache) > 1 and (
             len(self._cache) > MAX_CACHED or next(iter(self._cache.values())).value.size > MAX_PREVIEWED
         ):
             self._cache.popitem(last=False)
-        return self._cache[key], ""
+        return self._cache[key]
+
+
+def _of_stage(name: str, value: Value) -> Snapshot:
+    """Queries run down and keys across, even when there is only one query."""
+    last = value.rank - 1
+    return replace(
+        Snapshot.of(name, value), interpretation=Interpretation(axes=(last - 1, last, last - 2), page_noun="head")
+    )

@@ -18,12 +18,17 @@ _ASSIGNMENT = re.compile(r"((?:`[^`]*`|[^`=]|[=<>!]=)+?)=(?!=)(.*)", re.DOTALL)
 _FILE_SUFFIXES = {".npy", ".npz", ".safetensors", ".bin", ".raw", ".txt", ".csv", ".png", ".jpg", ".jpeg", ".bmp"}
 
 
-def assigned(debugger: Debugger, text: str) -> tuple[int, Value]:
+def target_and_source(text: str) -> tuple[str, str]:
     found = _ASSIGNMENT.fullmatch(text)
     if not found:
-        raise UsageError("Write `set TENSOR = EXPRESSION`, `set TENSOR[INDEX] = EXPRESSION` or `set TENSOR = FILE`.")
-    model, source = debugger.model, found[2].strip()
-    tensor, index = Expression(model, found[1]).place(debugger.read)
+        forms = "`set TENSOR = EXPRESSION`, `set TENSOR[INDEX] = EXPRESSION`, `set TENSOR = FILE`"
+        raise UsageError(f"Write {forms} or `set OP.ATTRIBUTE = VALUE`.")
+    return found[1], found[2].strip()
+
+
+def assigned(debugger: Debugger, target: str, source: str) -> tuple[int, Value]:
+    model = debugger.model
+    tensor, index = Expression(model, target).place(debugger.read)
     if index is None and source not in model.tensor_by_label and _is_file(source):
         path = source.removeprefix("@").strip("'\"")
         value = read_value(path, _current(debugger, tensor), model.labels[tensor], debugger.job.options)

@@ -15,7 +15,7 @@ STAGES = ("scores", "probabilities")
 _ROUNDING = 0.05  # how far above 1 a row of half-precision probabilities may sum
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class AttentionStage:
     name: str
     value: Value  # (batch, heads, queries, keys), or with batch and heads as one axis

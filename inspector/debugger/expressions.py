@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.debugger.functions import ATTRIBUTES, CONSTANTS, FUNCTIONS, OPERATORS, subscript
+from inspector.debugger.functions import ATTRIBUTES, CONSTANTS, FUNCTIONS, OPERATORS, TopK, subscript
 from runtime.errors import ShapeError, UsageError, unknown_name
 from runtime.model import Model
 from runtime.primitives.core import checked_size, widened
@@ -22,7 +22,7 @@ MAX_DEPTH = 100
 
 # A name in backticks, a variable, an op's number, or a tensor's number where % cannot be the remainder.
 _REFERENCE = re.compile(r"`([^`]*)`|(\$\w+|#\d+)|(?<![\w)\]`])(?<![\w)\]`] )(%\d+)")
-_VARIABLE = re.compile(r"\$(out|in\d{0,4})")
+_VARIABLE = re.compile(r"\$(out|in\d{0,4}|scores|probabilities)")
 
 
 class Expression:
@@ -30,7 +30,7 @@ class Expression:
         self.model = model
         self.text = text.strip()
         self.tensors: set[int] = set()
-        self.variables: set[str] = set()  # $out, $in, $in1, ...
+        self.variables: set[str] = set()  # $out, $in, $in1, $scores, ...
         self._written: dict[str, str] = {}  # what each placeholder stands for
         self._references: dict[ast.AST, int | str] = {}
         self._tree = self._parse()
@@ -44,6 +44,13 @@ class Expression:
 
     def evaluate(self, read: Callable[[int], Value], variables: Mapping[str, Value] | None = None) -> Array:
         return self._guarded(self._tree, read, variables or {}, np.asarray)
+
+    def result(self, read: Callable[[int], Value], variables: Mapping[str, Value]) -> Array | TopK:
+        """As `evaluate`, but for `print`, which can also show what `topk` gives."""
+        found: Array | TopK = self._guarded(
+            self._tree, read, variables, lambda each: each if isinstance(each, TopK) else np.asarray(each)
+        )
+        return found
 
     def place(self, read: Callable[[int], Value]) -> tuple[int, Any]:
         """For `TENSOR` or `TENSOR[index]`, the tensor and the index, which is None for the whole."""
@@ -105,7 +112,8 @@ class Expression:
         def value(node: ast.AST) -> Value:
             reference = self._references[node]
             if isinstance(reference, str) and reference not in variables:
-                raise UsageError(f"{reference} has no value here.")
+                hint = " The next op is no fused attention." * (not reference.startswith(("$in", "$out")))
+                raise UsageError(f"{reference} has no value here.{hint}")
             found = variables[reference] if isinstance(reference, str) else read(reference)
             if isinstance(found, Opaque):
                 raise UsageError(f"{self.text!r} uses a value that is no array.")

@@ -2,11 +2,54 @@
 
 import ast
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from runtime.display.scores import softmax, top_indices
 from runtime.primitives.core import checked_size
+from runtime.value import Array
+
+
+@dataclass(frozen=True, slots=True)
+class TopK:
+    """What `topk` gives. `print` shows it as a table, and anything else takes its `.values` or `.indices`."""
+
+    values: Array
+    indices: Array
+    axis: int
+    length: int  # of the axis that they were chosen from
+
+    def __array__(self, *_: object, **__: object) -> Array:
+        raise TypeError("topk gives two arrays, so write topk(...).values or topk(...).indices")
+
+
+def _last_axis(x: Any, axis: int | None) -> int:
+    """Without an axis, the last that has a length. Classifiers often end in 1×1000×1×1."""
+    live = [each for each, size in enumerate(np.shape(x)) if size > 1]
+    return np.lib.array_utils.normalize_axis_index((live or [-1])[-1] if axis is None else axis, np.ndim(x))
+
+
+def _softmax(x: Any, axis: int | None = None) -> Array:
+    return softmax(x, _last_axis(x, axis)).astype(np.result_type(np.asarray(x), np.float32))
+
+
+def _topk(x: Any, k: int = 5, axis: int | None = None) -> TopK:
+    array, along = np.asarray(x), _last_axis(x, axis)
+    if not isinstance(k, int | np.integer) or k < 1 or not array.size:
+        raise ValueError("topk needs some numbers, and a whole k of 1 or more")
+    indices = top_indices(array, int(k), along)
+    return TopK(np.take_along_axis(array, indices, along), indices, along, array.shape[along])
+
+
+def _of_topk(name: str) -> Callable[[Any], Any]:
+    def part(found: Any) -> Any:
+        if not isinstance(found, TopK):
+            raise TypeError(f"only the result of topk has .{name}")
+        return getattr(found, name)
+
+    return part
 
 
 def subscript(array: Any, index: Any) -> Any:
@@ -77,6 +120,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "reshape": lambda x, *shape: np.reshape(x, _sizes(shape)),
     "transpose": lambda x, *axes: np.transpose(x, _sizes(axes) or None),
     "flatten": _each(np.ravel),
+    "softmax": lambda x, axis=None: _softmax(x, axis),
+    "topk": lambda x, k=5, axis=None: _topk(x, k, axis),
     "len": _each(len),
     "zeros": _filled(0),
     "ones": _filled(1),
@@ -87,6 +132,8 @@ ATTRIBUTES: dict[str, Callable[[Any], Any]] = {
     "size": np.size,
     "ndim": np.ndim,
     "T": np.transpose,
+    "values": _of_topk("values"),
+    "indices": _of_topk("indices"),
     "dtype": lambda x: np.asarray(x).dtype.name,
 }
 

@@ -1,6 +1,6 @@
 """A tensor read as the scores of classes or tokens: their names, their probabilities and the best of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -46,14 +46,23 @@ def softmax(scores: Array, axis: int = -1) -> Array:
         return np.asarray(powers / powers.sum(axis, keepdims=True))
 
 
-def top_indices(scores: Array, count: int) -> Array:
-    """The places of the largest numbers of a vector, largest first. NaN comes before all, and ties keep their order."""
-    keys = -np.asarray(scores, np.float64)
+def top_indices(scores: Array, count: int, axis: int = -1) -> Array:
+    """The places of the largest numbers along an axis, largest first. NaN leads, and ties keep their order."""
+    keys = -np.moveaxis(scores, axis, -1).astype(np.float64)
     keys[np.isnan(keys)] = -np.inf
-    count = min(count, len(keys))
-    bound = np.partition(keys, count - 1)[count - 1]
-    above = np.flatnonzero(keys < bound)
-    return np.concatenate([above[np.argsort(keys[above], kind="stable")], np.flatnonzero(keys == bound)])[:count]
+    count = min(count, keys.shape[-1])
+    # Only the chosen few are sorted, since a vocabulary is long.
+    bound = np.partition(keys, count - 1)[..., count - 1, None]
+    above, tied = keys < bound, keys == bound
+    chosen = above | (tied & (tied.cumsum(-1) <= count - above.sum(-1, keepdims=True)))
+    places = np.nonzero(chosen)[-1].reshape(*keys.shape[:-1], count)
+    order = np.argsort(np.take_along_axis(keys, places, -1), kind="stable")
+    return np.moveaxis(np.take_along_axis(places, order, -1), -1, axis)
+
+
+def line_through(array: Array, place: Sequence[int], axis: int) -> Array:
+    """The numbers along one axis through an element."""
+    return array[tuple(slice(None) if each == axis else position for each, position in enumerate(place))]
 
 
 def probabilities(scores: Array, kind: ScoreKind) -> Array:

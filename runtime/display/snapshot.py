@@ -2,15 +2,46 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
+from runtime.display.interpretation import Interpretation
+from runtime.metrics import MASK
 from runtime.stats import Stats, histogram, stats
 from runtime.text import show_number
 from runtime.value import Array, DType, Quantization, Value, is_float, show_shape
 
 BINS = 240  # divides evenly into most widths
+MIN_MASKED = 0.01  # a smaller share of vast negative numbers is taken for outliers or overflow
+
+
+@dataclass(frozen=True, slots=True)
+class Mask:
+    """The elements that a mask has set to -Inf or to a vast negative number, far from all the others."""
+
+    cutoff: ClassVar[float] = MASK / 2  # A score is added to the mask, which can lift it a little.
+
+    level: float  # the highest of them
+    share: float
+    rest: Stats
+
+    @staticmethod
+    def of(real: Array, found: Stats) -> Mask | None:
+        if found.nans or not is_float(real.dtype) or not (found.infs or found.min <= Mask.cutoff):
+            return None
+        masked = real <= Mask.cutoff
+        count = np.count_nonzero(masked)
+        if not max(MIN_MASKED * real.size, 1) <= count < real.size:
+            return None
+        level, rest = float(real[masked].max()), stats(real[~masked])
+        is_apart = not rest.infs and max(-rest.min, rest.max) * 10 < -level
+        return Mask(level, float(count / real.size), rest) if is_apart else None
+
+    @property
+    def words(self) -> str:
+        return "-Inf" if self.level == -np.inf else f"{show_number(self.level, 3)} or less"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,32 +55,46 @@ class Snapshot:
     first_bad: tuple[int, ...] | None = None  # where the first NaN or Inf is
     reference: Array | None = None  # what another model or a device has for it
     error: Array | None = None
+    mask: Mask | None = None
+    isolated: Array | None = None  # what its op computes from the reference's inputs; `error` is then of this
+    interpretation: Interpretation = field(default_factory=Interpretation)
 
     @staticmethod
-    def of(name: str, value: Value, reference: Array | None = None) -> Snapshot:
+    def of(name: str, value: Value, reference: Array | None = None, isolated: Array | None = None) -> Snapshot:
         value = replace(value, data=value.array)  # decoded now, not while drawing
         real = value.real
         found = stats(real)
-        snapshot = Snapshot(name, value, real, found, histogram(real, found.min, found.max, BINS))
+        if mask := Mask.of(real, found):
+            counts = histogram(real[real > mask.level], mask.rest.min, mask.rest.max, BINS)
+        else:
+            counts = histogram(real, found.min, found.max, BINS)
+        snapshot = Snapshot(name, value, real, found, counts, mask=mask)
         if value.quant and value.size:
             steps = value.quant.steps(value.array)
             # After a ReLU the lowest step is an exact zero, and nothing is lost there.
             at_ends = np.count_nonzero(((steps <= value.quant.low) | (steps >= value.quant.high)) & (real != 0))
             snapshot = replace(snapshot, saturated=float(at_ends / value.size))
-        if found.nans or found.infs:
+        if (found.nans or found.infs) and not mask:
             snapshot = replace(snapshot, first_bad=_place(np.argmin(np.isfinite(real)), real))
         if reference is not None and reference.shape == real.shape:
-            with np.errstate(all="ignore"):
-                error = np.where(real == reference, 0, np.abs(np.subtract(real, reference, dtype=np.float64)))
-            snapshot = replace(snapshot, reference=reference, error=error)
+            isolated = isolated if isolated is not None and isolated.shape == real.shape else None
+            error = _error(real if isolated is None else isolated, reference)
+            snapshot = replace(snapshot, reference=reference, error=error, isolated=isolated)
         return snapshot
 
     @property
     def sources(self) -> dict[str, Array]:
         """The numbers that can be shown for each element."""
         integers = None if self.real is self.value.data else self.value.array
-        every = {"value": self.real, "integer": integers, "reference": self.reference, "error": self.error}
+        every = {"value": self.real, "integer": integers, "isolated": self.isolated}
+        every |= {"reference": self.reference, "error": self.error}
         return {name: array for name, array in every.items() if array is not None}
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range of the histogram, which leaves out what is masked."""
+        found = self.mask.rest if self.mask else self.stats
+        return found.min, found.max
 
     def extreme(self, source: str) -> tuple[int, ...]:
         """The place of the first NaN or Inf, or else of the largest number."""
@@ -80,15 +125,31 @@ class Snapshot:
     @property
     def details(self) -> list[str]:
         lines = [f"First NaN or Inf at {list(self.first_bad)}."] if self.first_bad is not None else []
+        if mask := self.mask:
+            low, high, mean = map(show_number, (*self.span, mask.rest.mean))
+            lines.append(
+                f"{share(mask.share)} is {mask.words}, like a mask. The rest: min {low}  max {high}  mean {mean}"
+            )
+        if self.isolated is not None:
+            lines.append("The error is the op's own: `isolated` is its result on the reference's inputs.")
         if self.value.quant and self.saturated is not None:
             kind = "On a grid" if is_float(self.value.dtype) else "Quantised"
             lines.append(f"{kind}: {describe_quantization(self.value.quant)}; {share(self.saturated)} saturated")
-        return lines
+        return [*lines, *filter(None, [self.interpretation.note])]
 
 
 def has_statistics(dtype: DType) -> bool:
     """Not strings, complex numbers, or values that are no arrays."""
     return dtype.kind not in "OSUTc"
+
+
+@np.errstate(all="ignore")
+def _error(real: Array, reference: Array) -> Array:
+    """Two spellings of a mask, such as -1e9 and -Inf, mean the same."""
+    same = real == reference
+    if is_float(real.dtype):
+        same |= (real <= MASK) & (reference <= MASK) & (np.minimum(real, reference) <= 1000 * MASK)
+    return np.where(same, 0, np.abs(np.subtract(real, reference, dtype=np.float64)))
 
 
 def _place(position: np.intp, array: Array) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from runtime.text import fitted
 from runtime.value import Layout, Value
 from widgets import heat
 from widgets.ink import PLAIN, ink, strip_of
-from widgets.lens import Lens
+from widgets.plane import Plane
 
 
 def test_a_residual_block_forks_and_joins():
@@ -75,8 +75,8 @@ def test_one_nan_shows_in_a_shrunken_map():
 @given(st.lists(st.sampled_from(["rows", "columns", "pages"])))
 def test_the_cursor_stays_on_its_element_whichever_axes_are_shown(turns):
     array = np.arange(120).reshape(2, 3, 4, 5)
-    lens = Lens.on(Value.of(array).with_layout(Layout.NHWC), Lens()).at((1, 2, 0, 3))
-    assert (lens.rows, lens.columns, lens.pages) == (1, 2, 3)
+    plane = Plane.on(Value.of(array).with_layout(Layout.NHWC), Plane()).at((1, 2, 0, 3))
+    assert (plane.rows, plane.columns, plane.pages) == (1, 2, 3)
     for role in turns:
-        lens = lens.turned(role)
-    assert lens.plane(array)[lens.place] == array[1, 2, 0, 3]
+        plane = plane.with_next_axis(role)
+    assert plane.cut(array)[plane.place] == array[1, 2, 0, 3]

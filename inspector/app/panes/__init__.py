@@ -68,9 +68,7 @@ class PaneTabs(Vertical):
         pane, request = self.current, PaneRequest(self._debugger, selected, self._snapshots)
 
         def gather() -> tuple[int | None, Snapshot | None, str, Any]:
-            tensor = pane.tensor_to_show(request)
-            snapshot, absence = (None, "Nothing is selected.") if tensor is None else self._snapshots.of(tensor)
-            return tensor, snapshot, absence, pane.gather(request)
+            return *self._snapshots.selected(selected, pane.tensor_to_show(request)), pane.gather(request)
 
         def present(found: tuple[int | None, Snapshot | None, str, Any]) -> None:
             self._cursor.show(*found[:3])

@@ -4,9 +4,10 @@ from inspector.app.panes.pane import Pane
 from widgets.value import ValueView
 
 VALUE_KEYS = (
-    ("m", "Value: map, numbers or all channels."),
+    ("m", "Value: top classes, colour, map, numbers, all channels, or a scale for each row."),
+    ("o", "Value: the colour scale: percentile, linear or log."),
     ("y x a", "Value: the axis that runs down, across, and under [ and ]."),
-    ("!", "Value: go to the first NaN or Inf, or else to the largest number."),
+    ("!", "Value: go to the first NaN or Inf, or else to the largest number (of the row, in rows)."),
     ("v", "Value: real values, quantised integers, the reference, or the error against it."),
 )
 

@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from inspector.analysis.trace import trace_report
-from inspector.debugger.assignment import assigned
+from inspector.debugger.assignment import assigned, target_and_source
+from inspector.debugger.attribute_edits import attribute_edit, changes_in_words, effect_in_words
+from inspector.debugger.class_names import read_class_names
 from inspector.debugger.commands.table import COMMANDS
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import scope_of
@@ -20,6 +22,7 @@ from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime.display.snapshot import has_statistics
 from runtime.errors import UsageError
+from runtime.text import plural
 from runtime.value import Value, is_float, show_shape
 
 # Not shlex, which would eat the backslashes of a Windows path.
@@ -33,21 +36,25 @@ def print_expression(debugger: Debugger, text: str) -> Report:
     A tensor is its name (in `backticks` if it is no identifier), %12, or its op as #12.
     There are slices, arithmetic, comparisons, and/or/not, lists, nan and inf, and .shape .size .ndim .dtype .T.
     $out is what the last step wrote, and $in, $in1, ... what the next op will read.
+    Before a fused attention op, $scores and $probabilities are what it computes on the way.
     x.real is a quantised tensor's real values. Functions work as f(x), x.f() or np.f(x):
       min max sum mean std var prod median norm any all argmin argmax count_nonzero nanmin nanmax nanmean
       abs sign sqrt square exp log tanh floor ceil round isnan isinf isfinite nan_to_num clip where
       minimum maximum argwhere unique sort argsort reshape transpose squeeze ravel flatten len
-      zeros ones zeros_like ones_like
+      zeros ones zeros_like ones_like softmax topk
+    softmax(x) and topk(x, k) work along the last axis that has a length, or along axis=N.
+    topk prints a table with the names from --labels; its parts are .values and .indices.
     For example:
       print features[0, 3, :2]
       print max(abs(a - b), axis=(2, 3))
+      print topk(softmax(logits[0, -1]), 3)
     """
     return evaluated(debugger, Expression(debugger.model, text))
 
 
 @COMMANDS.add("set TENSOR = EXPR")
 def set_tensor(debugger: Debugger, text: str) -> Report:
-    """Change a tensor, weight or input, and go on. The file is never touched.
+    """Change a tensor, weight, input or an op's attribute, and go on. The file is never touched.
 
     What was computed from the old value is forgotten, and the run goes back to the first op that read it.
     A tensor that is not computed yet takes the value in place of its op's result, even if that op cannot run.
@@ -55,10 +62,21 @@ def set_tensor(debugger: Debugger, text: str) -> Report:
       set target_shape = [1, -1]
       set conv1.weight[3] = 0
       set features = device_features.npy
+    An attribute is OP.NAME, with the name that the Op pane shows. OP may be a module or a glob.
+    Then `diff` shows whether the error has gone.
+      set #12.axis = 1
+      set pool.pad type = SAME, stride = 2
+      set layers.*.input_layernorm.epsilon = 1e-5
     """
     before = debugger.time
     text = text.removeprefix("var ").strip() if "=" not in text.partition(" ")[2].lstrip()[:1] else text  # as in gdb
-    tensor, value = assigned(debugger, text)
+    target, source = target_and_source(text)
+    again = ["`diff` compares again, with your edits."] * (debugger.comparison is not None)
+    if changed := attribute_edit(debugger, target, source):
+        effect = effect_in_words(debugger, changed)
+        debugger.edit_attributes(changed)
+        return Report([f"{changes_in_words(changed)} {effect}".strip(), *_moved(debugger, before), *again])
+    tensor, value = assigned(debugger, target, source)
     edit, model, precision = debugger.edit(tensor, value, text), debugger.model, debugger.job.precision
     blocks = [f"Set {value_line(model.labels[tensor], value)}"]
     if edit.when is not None or model.graph_of.get(model.producer.get(tensor, -1), model.entry) != model.entry:
@@ -67,7 +85,7 @@ def set_tensor(debugger: Debugger, text: str) -> Report:
         blocks.append("Whole numbers are stored as they are; floats, such as 0.0, are real values and are quantised.")
     if precision and value.dtype == np.float32:
         blocks.append(f"Ops will read it rounded to {precision.name}.")
-    return Report([*blocks, *_moved(debugger, before)])
+    return Report([*blocks, *_moved(debugger, before), *again])
 
 
 @COMMANDS.add("undo", key="U")
@@ -75,6 +93,20 @@ def undo(debugger: Debugger, _: str) -> Report:
     """Take back the last `set`."""
     before = debugger.time
     return Report([f"Undid: set {debugger.undo().text}", *_moved(debugger, before)])
+
+
+@COMMANDS.add("labels FILE")
+def labels(debugger: Debugger, path: str) -> Report:
+    """Take the names of classes or tokens from a file, as --labels does.
+
+    It may be a text file with a name on each line, a JSON list or map, a config.json with id2label,
+    or a tokenizer.json.
+    """
+    if not path:
+        raise UsageError("Name the file, as in `labels imagenet.txt`.")
+    names = debugger.class_names = read_class_names(typed_path(unquoted(path)))
+    first, last = (f"{index} is {names.of(index)}" for index in (min(names.by_index), max(names.by_index)))
+    return Report([f"Read {plural(len(names.by_index), 'name')} from {names.source}: {first}, and {last}."])
 
 
 @COMMANDS.add("trace TENSOR[i,j,...]", "t")

@@ -18,7 +18,7 @@ from inspector.debugger.views.listing import Hiding, Listing, make_outline
 from inspector.debugger.views.op import op_card, op_report
 from inspector.debugger.views.position import frames_report
 from inspector.debugger.views.tensors import tensors_report
-from inspector.debugger.views.values import layout_report, titled, value_report
+from inspector.debugger.views.values import layout_report, tensor_report
 from inspector.report import Report, Row, Table
 from runtime.display.snapshot import Snapshot, has_statistics
 from runtime.errors import ShapeError, UsageError
@@ -99,7 +99,7 @@ def tensors(debugger: Debugger, glob: str) -> Report:
 def value(debugger: Debugger, name: str, context: CommandContext) -> Report:
     """A tensor's statistics and histogram."""
     tensor = _tensor(debugger, name, context)
-    return value_report(titled(debugger, tensor), debugger.read(tensor))
+    return tensor_report(debugger, tensor)
 
 
 @TOPICS.add("channels [TENSOR]")

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import asdict, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from inspector.debugger.attention import STAGES
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression
+from inspector.debugger.functions import TopK
+from inspector.debugger.interpret import interpret, names_for
 from inspector.debugger.iterations import iteration_name, iteration_written
 from inspector.debugger.views.tensors import shape_text
 from inspector.report import Block, Report, Row, Table
+from runtime.display.interpretation import Interpretation, ValueMode
 from runtime.display.memory_map import MemoryMap
+from runtime.display.scores import ClassNames, ScoreKind, line_through, probabilities, show_probability, top_indices
 from runtime.display.snapshot import Snapshot, bars, has_statistics
 from runtime.layout import padded_size
 from runtime.stats import stats
-from runtime.text import Line, show_number
+from runtime.text import Line, short, show_number
 from runtime.value import Array, Layout, Opaque, Value, is_float, show_shape
 
 MAX_PRINTED = 1000  # elements; beyond that, only the edges
 MAX_IN_JSON = 1 << 20
+MAX_TOP_ROWS = 100
+BEST_SHOWN = 5
 
 
 def titled(debugger: Debugger, tensor: int) -> str:
@@ -33,7 +41,7 @@ def titled(debugger: Debugger, tensor: int) -> str:
 
 
 def evaluated(debugger: Debugger, expression: Expression) -> Report:
-    """$out is what the last step wrote, and $in what the next op will read."""
+    """$out is what the last step wrote, $in what the next op will read, and $scores a stage of its attention."""
     op, written = (
         debugger.op,
         debugger.history.step(debugger.time).written if debugger.time and expression.variables else {},
@@ -49,10 +57,35 @@ def evaluated(debugger: Debugger, expression: Expression) -> Report:
     if whole is not None:
         report = printed(expression.text, whole.array, whole.real if _holds_steps(whole) else None)
     else:
-        report = printed(expression.text, expression.evaluate(debugger.read, {n: used[t] for n, t in tensors.items()}))
+        variables = {name: used[tensor] for name, tensor in tensors.items()}
+        if any(f"${name}" in expression.variables for name in STAGES):
+            variables |= {f"${stage.name}": stage.value for stage in debugger.attention()}
+        result = expression.result(debugger.read, variables)
+        if isinstance(result, TopK):
+            is_whole_axis = any(result.length in each.shape for each in used.values())  # A slice would shift the names.
+            report = _top_report(expression.text, result, names_for(debugger, result.length) if is_whole_axis else None)
+        else:
+            report = printed(expression.text, result)
         if any(map(_holds_steps, used.values())) and ".real" not in expression.text:
             remarks.append("These are the stored integers. NAME.real is a quantised tensor's real values.")
     return replace(report, blocks=[*report.blocks, *(Line(remark, "note") for remark in remarks)])
+
+
+def _top_report(text: str, top: TopK, names: ClassNames | None) -> Report:
+    values, indices = (np.moveaxis(each, top.axis, -1) for each in (top.values, top.indices))
+    rows = []
+    for *place, rank in islice(np.ndindex(values.shape), MAX_TOP_ROWS):
+        at, index = [*place[: top.axis], int(indices[*place, rank]), *place[top.axis :]], int(indices[*place, rank])
+        rows.append(Row((str(at), show_number(values[*place, rank].item(), 6), names.of(index) if names else "")))
+    more = [Line(f"… and {values.size - len(rows):,} more", "note")] * (values.size > len(rows))
+    is_small = values.size <= MAX_IN_JSON
+    data = {
+        "expression": text,
+        "values": top.values if is_small else None,
+        "indices": top.indices if is_small else None,
+    }
+    data["names"] = np.vectorize(names.by_index.get, [object])(top.indices) if names and is_small else None
+    return Report([f"{text}:", Table(("at", ">value", "name" * bool(names)), rows), *more], data)
 
 
 def _holds_steps(value: Value) -> bool:
@@ -67,18 +100,59 @@ def value_line(name: str, value: Value) -> str:
     return f"{name}: {show_shape(value.shape)} {value.dtype}  {about}"
 
 
-def value_report(name: str, value: Value) -> Report:
+def answer_lines(debugger: Debugger, tensor: int) -> list[str]:
+    """For an output whose classes have names, the best of them in a line."""
+    value = debugger.value(tensor)
+    if value is None or tensor not in debugger.model.outputs or not has_statistics(value.dtype) or not value.size:
+        return []
+    meaning = interpret(debugger, tensor, value, real := value.real)
+    best = _best(real, meaning) if meaning.names else []
+    words = (f"{short(each['name'] or str(each['index']))} {show_probability(each['probability'])}" for each in best)
+    return [*[f"  Best: {', '.join(words)}"] * bool(best), *filter(None, [meaning.note])]
+
+
+def _best(real: Array, meaning: Interpretation) -> list[dict[str, Any]]:
+    """The best classes where the Value pane opens, or a detector's highest scores."""
+    axis, start = meaning.class_axis, meaning.start
+    if axis is None or start is None or meaning.mode not in (ValueMode.TOP, ValueMode.ROWS):
+        return []
+    if meaning.box_rows and meaning.axes:
+        found = [({axis: each.row, meaning.axes[1]: each.column}, each.score) for each in meaning.detections]
+    else:
+        scores = line_through(real, start, axis)
+        shares = probabilities(scores, ScoreKind.of(np.nanmin(real), np.nanmax(real)))
+        found = [({axis: index}, float(shares[index])) for index in top_indices(scores, BEST_SHOWN).tolist()]
+    return [
+        {
+            "at": (at := [moved.get(each, position) for each, position in enumerate(start)]),
+            "index": at[axis] - len(meaning.box_rows),
+            "name": meaning.name_of(at[axis]),
+            "value": real[*at].item(),
+            "probability": share,
+        }
+        for moved, share in found
+    ]
+
+
+def tensor_report(debugger: Debugger, tensor: int) -> Report:
+    name, value = titled(debugger, tensor), debugger.read(tensor)
     if not has_statistics(value.dtype):
         return Report([value_line(name, value)])
     snapshot = Snapshot.of(name, value)
+    snapshot = replace(snapshot, interpretation=interpret(debugger, tensor, value, snapshot.real))
     blocks: list[Block] = [snapshot.title, snapshot.summary, *snapshot.details]
     if snapshot.counts.any():
-        ends = f"{show_number(snapshot.stats.min):<30}{show_number(snapshot.stats.max):>30}"
+        ends = "{:<30}{:>30}".format(*map(show_number, snapshot.span))
         blocks += [*(Line(row.rstrip(), "row") for row in (*bars(snapshot.counts, 60, 4), ends))]
-    data = {"name": name, "shape": value.shape, "dtype": value.dtype.name, "layout": value.layout}
-    return Report(
-        blocks, data | asdict(snapshot.stats) | {"histogram": snapshot.counts, "saturated": snapshot.saturated}
-    )
+    data: dict[str, Any] = {"name": name, "shape": value.shape, "dtype": value.dtype.name, "layout": value.layout}
+    data |= {"histogram": snapshot.counts, "histogram_range": snapshot.span, "saturated": snapshot.saturated}
+    if best := _best(snapshot.real, snapshot.interpretation):
+        rows = [
+            Row((str(each["at"]), show_number(each["value"]), show_probability(each["probability"]), each["name"]))
+            for each in best
+        ]
+        blocks.append(Table(("best", ">value", ">probability", ""), rows))
+    return Report(blocks, data | asdict(snapshot.stats) | {"best": best})
 
 
 def printed(text: str, array: Array, real: Array | None = None) -> Report:

@@ -13,6 +13,7 @@ FORMAT = Format(
     "ONNX",
     recognises,
     read=lazy(f"{__name__}.reader:read"),
+    optional_attributes=lazy(f"{__name__}.optional:optional_attributes"),
     engine_bugs=lazy(f"{__name__}.engine_bugs:engine_bugs"),
     write_cut=lazy(f"{__name__}.writer:write_cut"),
 )

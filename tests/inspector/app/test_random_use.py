@@ -59,7 +59,7 @@ async def test_the_cursor_of_one_tensor_is_never_applied_to_the_next():
             await user.pilot.pause(0)
         await user.settle()
         cursor = user.app.tensor_cursor
-        assert user.app.debugger.time >= 15 and cursor.lens.shape == cursor.snapshot.value.shape
+        assert user.app.debugger.time >= 15 and cursor.plane.shape == cursor.snapshot.value.shape
 
 
 @on_screen

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from runtime.display.scores import line_through
 from runtime.layout import is_blocked
 from runtime.value import Array, Layout, Shape, Value
 
 
 @dataclass(frozen=True, slots=True)
-class Lens:
+class Plane:
     shape: Shape = ()
     index: tuple[int, ...] = ()
     rows: int | None = None  # the axes that run down, across, and from page to page
@@ -17,7 +18,7 @@ class Lens:
     pages: int | None = None
 
     @staticmethod
-    def on(value: Value, previous: Lens) -> Lens:
+    def on(value: Value, previous: Plane) -> Plane:
         """An image's height and width, else the last axes that have a length. The cursor stays where it can."""
         shape = value.shape
         live = [axis for axis, size in enumerate(shape) if size > 1]
@@ -27,15 +28,21 @@ class Lens:
             live.sort(key=lambda axis: (0, 2, 3, 1)[axis])
         rows, columns = (*live[-2:], None, None)[:2]
         index = previous.index if len(previous.index) == len(shape) else (0,) * len(shape)
-        return Lens(shape, (), rows, columns, live[-3] if len(live) > 2 else None).at(index)
+        return Plane(shape, (), rows, columns, live[-3] if len(live) > 2 else None).at(index)
 
-    def at(self, index: tuple[int, ...]) -> Lens:
+    def with_axes(self, rows: int, columns: int, pages: int | None) -> Plane:
+        return replace(self, rows=rows, columns=columns, pages=pages)
+
+    def placed(self, axis: int | None, position: int) -> Plane:
+        return self.moved(axis, position - self.position(axis))
+
+    def at(self, index: tuple[int, ...]) -> Plane:
         return replace(self, index=tuple(max(min(i, size - 1), 0) for i, size in zip(index, self.shape, strict=True)))
 
-    def moved(self, axis: int | None, by: int) -> Lens:
+    def moved(self, axis: int | None, by: int) -> Plane:
         return self.at(tuple(i + by * (each == axis) for each, i in enumerate(self.index)))
 
-    def turned(self, role: str) -> Lens:
+    def with_next_axis(self, role: str) -> Plane:
         """With the next axis in one role, trading places with whichever role had it."""
         roles = {"rows": self.rows, "columns": self.columns, "pages": self.pages}
         taken = (self.rows, self.columns) if role == "pages" else ()
@@ -44,7 +51,7 @@ class Lens:
             return self
         new = next((axis for axis in axes if axis > old), axes[0])
         roles = {name: new if name == role else old if axis == new else axis for name, axis in roles.items()}
-        return Lens(self.shape, self.index, **roles)
+        return Plane(self.shape, self.index, **roles)
 
     @property
     def place(self) -> tuple[int, int]:
@@ -57,12 +64,16 @@ class Lens:
     def length(self, axis: int | None) -> int:
         return 1 if axis is None else self.shape[axis]
 
-    def plane(self, array: Array) -> Array:
+    def cut(self, array: Array) -> Array:
         shown = (self.rows, self.columns)
         part = array[(*(slice(None) if axis in shown else i for axis, i in enumerate(self.index)), ...)]
         if self.rows is None or self.columns is None:
             return part.reshape(-1, 1)
         return part if self.rows < self.columns else part.T
+
+    def line(self, array: Array, axis: int) -> Array:
+        """The numbers along one axis through the cursor."""
+        return line_through(array, self.index, axis)
 
     @property
     def words(self) -> list[str]:
