@@ -36,6 +36,11 @@ class Precision:
         return 65504.0 if self.name == "fp16" else 3.3895313892515355e38
 
     @property
+    def smallest(self) -> float:
+        """The least positive number, which is subnormal."""
+        return 2.0**-24 if self.name == "fp16" else 2.0**-133
+
+    @property
     def epsilon(self) -> float:
         """The gap between 1 and the next number."""
         return 2 / self.exact_integers

@@ -11,7 +11,7 @@ from inspector.check.half_precision import RangeChecker
 from inspector.check.nonfinite import NonFiniteDetector
 from inspector.check.op_runs import OpRun, op_runs
 from inspector.check.origins import find_origin
-from inspector.check.outputs import WRONG_ABOVE, examples_of, unexpected_outputs, worst_output, wrong_output
+from inspector.check.outputs import examples_of, is_wrong, unexpected_outputs, worst_output, wrong_output
 from inspector.check.recurrence import StateRestartDetector
 from inspector.check.weights import used_as_bounds
 from inspector.inputs.sequence import CarriedState
@@ -168,7 +168,7 @@ def _half_precision_fault(
         op = job.model.ops[half.failure.op]
         reason = f"is computed only in float32. {str(half.failure).rstrip('.')}"
         return Finding(Problem.FAILURE, (*op.writes, *op.reads, None)[0], op.index, reason), error
-    if worst is not None and error > WRONG_ABOVE[precision.name]:
+    if worst is not None and is_wrong(error, precision, exact.values.values()):
         return wrong_output(job.model, worst, got.get(worst), want[worst], error), error
     return None, error
 

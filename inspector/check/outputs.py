@@ -1,7 +1,7 @@
 """How far a run's outputs are from those of float32, or from a test case that the model stores."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -15,6 +15,12 @@ from runtime.value import Value, show_shape
 EXAMPLE_TOLERANCE = 1e-3
 # Rounding alone moves the logits of a pretrained MobileNetV3 by half of this.
 WRONG_ABOVE = {"fp16": 0.02, "bf16": 0.16}
+WRONG_ABOVE_IF_QUANTISED = 0.16  # the least rounding then moves some values by a whole step
+
+
+def is_wrong(error: float, precision: Precision, tensors: Iterable[Value]) -> bool:
+    """`tensors` are those of the run."""
+    return error > (WRONG_ABOVE_IF_QUANTISED if any(each.quant for each in tensors) else WRONG_ABOVE[precision.name])
 
 
 def output_error(got: Value | None, want: Value, precision: Precision) -> float:
@@ -25,7 +31,10 @@ def output_error(got: Value | None, want: Value, precision: Precision) -> float:
         return 0.0
     if is_discrete(want):
         return float(np.mean(got.array != want.array))
-    return measure(numbers(got), numbers(want), rounding=2 * precision.epsilon).scaled
+    exact = numbers(want)
+    # Small probabilities round to the smallest numbers of the type, which matters only if nothing else is left.
+    noise = 2 * precision.smallest if (np.abs(exact) > precision.smallest).any() else 0.0
+    return measure(numbers(got), exact, rounding=2 * precision.epsilon, noise=noise).scaled
 
 
 def worst_output(

@@ -339,3 +339,8 @@ class TestHalfPrecision:
         job = job_for(build, noise(8), "fp16")
         precision = check(replace(job, model=with_scopes(job.model))).data["precision"]
         assert (precision["keep"], precision["runs"] <= 4) == (["layers.*.norm"], True)
+
+    @pytest.mark.parametrize(("x", "kind"), [([-14, -18, -19, -20], None), ([-18, -19, -20, -21], "precision")])
+    def test_tiny_probabilities_may_round_unless_all_vanish(self, x, kind):
+        first = checked(lambda net: net.Sigmoid("x"), x, "fp16")["first"]
+        assert (first and first["kind"]) == kind
