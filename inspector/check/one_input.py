@@ -169,7 +169,7 @@ def _half_precision_fault(
         reason = f"is computed only in float32. {str(half.failure).rstrip('.')}"
         return Finding(Problem.FAILURE, (*op.writes, *op.reads, None)[0], op.index, reason), error
     if worst is not None and is_wrong(error, precision, exact.values.values()):
-        return wrong_output(job.model, worst, got.get(worst), want[worst], error), error
+        return wrong_output(job.model, worst, got.get(worst), want[worst], precision), error
     return None, error
 
 

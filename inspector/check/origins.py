@@ -170,5 +170,5 @@ def _named(model: Model, tensor: int) -> str:
 def _range(value: Value) -> str:
     if not value.size:
         return "empty"
-    low, high = (show_number(float(each)) for each in (value.real.min(), value.real.max()))
+    low, high = (show_number(each.item()) for each in (value.real.min(), value.real.max()))
     return f"{low} to {high}" if low != high else low if value.size == 1 else f"all {low}"

@@ -6,16 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from inspector.check.finding import Finding, Problem
-from runtime.metrics import is_discrete, is_numeric, measure, numbers
+from inspector.check.nonfinite import first_index
+from runtime.metrics import is_discrete, is_numeric, masked, measure, numbers, scaled_errors
 from runtime.model import Example, Model
 from runtime.precision import Precision
 from runtime.text import show_number
-from runtime.value import Value, show_shape
+from runtime.value import Array, Value, show_shape
 
 EXAMPLE_TOLERANCE = 1e-3
 # Rounding alone moves the logits of a pretrained MobileNetV3 by half of this.
 WRONG_ABOVE = {"fp16": 0.02, "bf16": 0.16}
 WRONG_ABOVE_IF_QUANTISED = 0.16  # the least rounding then moves some values by a whole step
+# A steep function magnifies rounding in a few places, such as the edges of a segmentation mask.
+RARE_SHARE = 0.01
+RARE_MARGIN = 5
 
 
 def is_wrong(error: float, precision: Precision, tensors: Iterable[Value]) -> bool:
@@ -31,10 +35,23 @@ def output_error(got: Value | None, want: Value, precision: Precision) -> float:
         return 0.0
     if is_discrete(want):
         return float(np.mean(got.array != want.array))
-    exact = numbers(want)
+    errors = _element_errors(got, want, precision)
+    if not 0 < (largest := float(errors.max())) < math.inf:
+        return largest
+    return max(float(np.quantile(errors, 1 - RARE_SHARE, method="higher")), largest / RARE_MARGIN)
+
+
+@np.errstate(all="ignore")
+def _element_errors(got: Value, want: Value, precision: Precision) -> Array:
+    half, exact = numbers(got), numbers(want)
+    alike = (~np.isfinite(exact) & ((half == exact) | np.isnan(half) & np.isnan(exact))) | masked(half, exact)
+    half, exact = np.where(alike, 0, half), np.where(alike, 0, exact)
+    gaps = np.abs(half - exact)
+    if not np.isfinite(gaps).all():
+        return np.where(np.isfinite(gaps), 0, np.inf)
     # Small probabilities round to the smallest numbers of the type, which matters only if nothing else is left.
     noise = 2 * precision.smallest if (np.abs(exact) > precision.smallest).any() else 0.0
-    return measure(numbers(got), exact, rounding=2 * precision.epsilon, noise=noise).scaled
+    return scaled_errors(half, exact, gaps, rounding=2 * precision.epsilon, noise=noise)
 
 
 def worst_output(
@@ -45,7 +62,8 @@ def worst_output(
     return max(errors, key=lambda each: each[0], default=(0.0, None))
 
 
-def wrong_output(model: Model, index: int, got: Value | None, want: Value, error: float) -> Finding:
+def wrong_output(model: Model, index: int, got: Value | None, want: Value, precision: Precision) -> Finding:
+    error = output_error(got, want, precision)
     if got is None:
         reason = "is computed only in float32"
     elif got.shape != want.shape:
@@ -53,15 +71,10 @@ def wrong_output(model: Model, index: int, got: Value | None, want: Value, error
     elif is_discrete(want):
         reason = f"differs from float32 in {error:.0%} of its elements"
     else:
-        gaps = np.nan_to_num(np.abs(numbers(got) - numbers(want)) / (np.abs(numbers(want)) + _typical(want)))
-        place = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
+        place = first_index(_element_errors(got, want, precision))
         half, exact = (show_number(float(numbers(each)[place])) for each in (got, want))
         reason = f"is finite but wrong, by {show_number(error, 2)}: {half} at {list(place)} is {exact} in float32"
     return Finding(Problem.PRECISION, index, model.producer.get(index), reason)
-
-
-def _typical(value: Value) -> float:
-    return float(np.median(np.abs(numbers(value)))) or 1e-30
 
 
 def examples_of(model: Model, inputs: Mapping[int, Value]) -> list[Example]:

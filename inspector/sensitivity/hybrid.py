@@ -44,22 +44,29 @@ class HybridRuns:
         return {each.reference: self._for_reference(each, value, self.exact[each.reference]) for each, value in found}
 
     def trial(self, layers: Sequence[Layer]) -> Mapping[int, Value]:
-        """The reference's tensors when these layers, which are in order, are quantised. Nothing if an op then fails."""
+        """The reference's tensors when these layers are quantised. Nothing if an op then fails."""
         if not layers:
             return self.exact
         changed: dict[int, Value] = {}
         values = ChainMap(changed, self.exact)
         writers = {each.reference: (layer, each) for layer in layers for each in layer.results}
+        # Where one DequantizeLinear serves all readers, a layer that is quantised makes the others read rounded values.
+        readers = self._job.model.readers
+        operands = (each for layer in layers for each in layer.operands if self.quantised[each.tensor].quant)
+        rounded = {each.reference: each for each in operands if len(set(readers[each.tensor])) == 1}
 
         def substitute(index: int, value: Value) -> Value:
             if index in writers:
                 value = self.quantised_result(*writers[index], values, value)
+            elif index in rounded:
+                value = self._for_reference(rounded[index], self._for_model(rounded[index], value), value)
             changed[index] = value
             return value
 
-        first = self._stepper.model.producer[layers[0].results[0].reference]
+        producers = {self._stepper.model.producer[index] for index in (*writers, *rounded)}
+        start = next(state for op, state in self._before.items() if op in producers)
         with suppress(RunError):
-            for _ in self._stepper.substituting(substitute).steps(self._before[first]):
+            for _ in self._stepper.substituting(substitute).steps(start):
                 pass
             return values
         return {}

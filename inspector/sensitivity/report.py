@@ -13,6 +13,7 @@ from inspector.sensitivity.recipes import op_name, recipe_for
 from runtime.graph.location import Location, locate
 from runtime.graph.selection import summarise_ops
 from runtime.model import Model, Op
+from runtime.patterns import common_glob, repeat_key
 from runtime.text import Line, fitted, plural, show_number
 
 MAX_MODULES = 5
@@ -93,10 +94,12 @@ def half_precision_report(model: Model, found: HalfPrecisionSensitivity, skipped
     over = f"over {plural(before.inputs, 'input')}"
 
     def named(ops: Sequence[int]) -> str:
-        patterns = summarise_ops(model, ops)
-        return ", ".join(patterns[:MAX_NAMED]) + f" and {len(patterns) - MAX_NAMED:,} more" * (
-            len(patterns) > MAX_NAMED
-        )
+        patterns, scopes = summarise_ops(model, ops), {model.ops[index].scope for index in ops}
+        if len(patterns) <= MAX_NAMED:
+            return ", ".join(patterns)
+        if all(scopes) and len(set(map(repeat_key, scopes))) == 1:
+            return f"ops directly in {common_glob(scopes)}"
+        return f"{', '.join(patterns[:MAX_NAMED])} and {len(patterns) - MAX_NAMED:,} more"
 
     if found.keep:
         headline = (

@@ -86,6 +86,17 @@ def test_onnxruntime_regains_what_the_curve_promises(answer, tmp_path, form, cap
     assert found["curve"][1]["kl"] < before / 10
 
 
+def test_every_reader_of_a_badly_rounded_tensor_is_kept(answer, tmp_path):
+    """onnxruntime rounds a tensor for all its readers if any of them is quantised."""
+    net, loud = Net(4, 32), np.diag(np.float32([300] + [1] * 31))
+    wide = net.MatMul("x", loud, name="wide")
+    weights = np.linalg.inv(loud) @ noise(32, 32, seed=7)
+    net.Add(net.MatMul(wide, weights, name="main"), net.MatMul(wide, weights / 1000, name="side"))
+    source = save(net.proto(), tmp_path / "branches.onnx")
+    quantization.quantize_static(source, tmp_path / "int8.onnx", Calibration())
+    assert set(answer("int8.onnx", source)["keep"]) == {"wide", "main", "side"}
+
+
 def four_bits(net, x, matrix, name):
     scales = np.abs(matrix).max(0) / 7 + 1e-9
     codes = (np.rint(matrix / scales) + 8).astype(np.uint8).T
