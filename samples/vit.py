@@ -22,7 +22,7 @@ class Attention(nn.Module):  # type: ignore[misc, unused-ignore]
         return self.o_proj((probabilities @ value).transpose(1, 2).flatten(2))
 
 
-class Layer(nn.Module):  # type: ignore[misc, unused-ignore]
+class EncoderLayer(nn.Module):  # type: ignore[misc, unused-ignore]
     def __init__(self) -> None:
         super().__init__()
         self.norm1, self.attention = nn.LayerNorm(WIDTH), Attention()
@@ -52,7 +52,7 @@ class VisionTransformer(nn.Module):  # type: ignore[misc, unused-ignore]
     def __init__(self) -> None:
         super().__init__()
         self.stem = Stem()
-        self.layers = nn.ModuleList(Layer() for _ in range(LAYERS))
+        self.layers = nn.ModuleList(EncoderLayer() for _ in range(LAYERS))
         self.norm, self.head = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, CLASSES)
 
     def forward(self, image: Tensor) -> Tensor:

@@ -184,8 +184,13 @@ class SizeSearch:
         return _multiples(current.inputs, [group for group in self._movable(current.inputs) if len(group) > 1])
 
     def _rounded(self, current: Candidate) -> Iterator[Shapes]:
-        yield from _multiples(current.inputs, self._movable(current.inputs))
-        yield self._declared(current.inputs)
+        inputs, groups = current.inputs, self._movable(current.inputs)
+        yield from _multiples(inputs, groups)
+        yield self._declared(inputs)
+        for batch in {
+            each.size(inputs) for each in self.dimensions if each.is_batch(inputs)
+        }:  # as in a recurrent state
+            yield from (_resized(inputs, group, [batch]) for group in groups if len(group) == 1)
 
     def _usual(self, current: Candidate) -> Iterator[Shapes]:
         inputs, groups = current.inputs, self._movable(current.inputs)

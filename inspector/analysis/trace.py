@@ -20,7 +20,7 @@ Key = TypeVar("Key")
 
 
 @dataclass(frozen=True, slots=True)
-class Element:
+class TracedElement:
     tensor: int
     index: tuple[int, ...]
 
@@ -36,7 +36,7 @@ def trace_report(
     def known(index: int) -> Value | None:
         return value_of(index) or (shapes or {}).get(index) or model.tensors[index].stored_value()
 
-    start = Element(tensor, _checked(model.labels[tensor], known(tensor), index))
+    start = TracedElement(tensor, _checked(model.labels[tensor], known(tensor), index))
     hops, end = _follow(model, known, start)
     last, op = hops[-1], _writer(model, hops[-1].tensor)
     numbers = [_number(known(hop.tensor), hop.index) for hop in hops]
@@ -85,7 +85,7 @@ def _writer(model: Model, tensor: int) -> Op | None:
     return None if op is None or op.declares else op
 
 
-def _follow(model: Model, value_of: ValueOf, start: Element) -> tuple[list[Element], str]:
+def _follow(model: Model, value_of: ValueOf, start: TracedElement) -> tuple[list[TracedElement], str]:
     hops, seen = [start], {start.tensor}
     while op := _writer(model, hops[-1].tensor):
         tape, result = record(model, op, value_of), value_of(hops[-1].tensor)
@@ -106,14 +106,14 @@ def _number(value: Value | None, index: tuple[int, ...]) -> Any:
     return None if value is None or value.data is None else value.array.item(index)
 
 
-def _hop_row(model: Model, hop: Element, number: Any) -> Row:
+def _hop_row(model: Model, hop: TracedElement, number: Any) -> Row:
     op = _writer(model, hop.tensor)
     element = f"{short(model.labels[hop.tensor], 28)}[{', '.join(map(str, hop.index))}]"
     shown = "?" if number is None else show_number(number, 7) if isinstance(number, int | float) else str(number)
     return Row((element, shown, f"#{op.index} {op.type}" if op else ""), op.index if op else None)
 
 
-def _conclusion(model: Model, last: Element, op: Op | None, end: str) -> str:
+def _conclusion(model: Model, last: TracedElement, op: Op | None, end: str) -> str:
     if op is None:
         source = {"input": "the model's input", "constant": "the constant", "argument": "the subgraph's argument"}[end]
         return f"It comes from {source} {model.labels[last.tensor]!r}, and nothing computed on it."
@@ -147,7 +147,7 @@ def _windows_json(model: Model, boxes: Mapping[int, Box]) -> Iterator[dict[str, 
         yield {"tensor": model.labels[index], "window": window, "at_most": _size(box) > 1}
 
 
-def _moved_from(tape: Tape, element: Element) -> Element | str:
+def _moved_from(tape: Tape, element: TracedElement) -> TracedElement | str:
     """The element that an op moved here; or FILLED for padding and the like, or COMPUTED."""
     source: Source = tape.results.get(element.tensor)
     index = element.index
@@ -156,7 +156,7 @@ def _moved_from(tape: Tape, element: Element) -> Element | str:
         if isinstance(found, str):
             return found
         source, index = source.operands[found[0]], found[1]
-    return COMPUTED if source is None else Element(source, index)
+    return COMPUTED if source is None else TracedElement(source, index)
 
 
 def _operand_element(application: Application, index: tuple[int, ...]) -> tuple[int, tuple[int, ...]] | str:

@@ -27,7 +27,7 @@ class Module:
 
     @property
     def name(self) -> str:
-        """The full name, which `Model.find_ops` takes."""
+        """The full name, which `Model.find_ops` takes. It needs a `/` after it if it is also an op's name or number."""
         return ".".join(self.scope)
 
     def walk(self) -> Iterator[Module]:

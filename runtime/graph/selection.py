@@ -31,7 +31,8 @@ def summarise_ops(model: Model, ops: Iterable[int]) -> list[str]:
     left = set(wanted)
     for scopes in repeats.values():
         for pattern, members in _candidates(scopes):
-            if any(not left.isdisjoint(model.modules[each]) for each in members) and (found := selected(pattern)):
+            meant = wanted.intersection(index for each in members for index in model.modules[each])
+            if not left.isdisjoint(meant) and (found := selected(pattern)) >= meant:
                 first_op[pattern] = min(found)
                 left -= found
     first_op |= {_op_name(model, model.ops[index]): index for index in left}
@@ -59,7 +60,9 @@ def _candidates(scopes: list[Scope]) -> Iterator[tuple[str, list[Scope]]]:
     yield from ((common_glob(group), group) for group in by_leaf.values() if len(group) > 1)
     for group in (scopes, *by_leaf.values()):
         yield from _ranges(group)
-    yield from ((".".join(scope), [scope]) for scope in scopes)
+    for scope in scopes:
+        yield ".".join(scope), [scope]
+        yield ".".join(scope) + "/", [scope]  # if an op has the same name
 
 
 def _ranges(scopes: list[Scope]) -> Iterator[tuple[str, list[Scope]]]:

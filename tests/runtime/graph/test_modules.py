@@ -155,3 +155,9 @@ def test_a_location_reads_only_python_files_and_shows_no_folders(tmp_path):
     assert at("C:\\Users\\me\\net.py").code == at(tmp_path / "net.py").code == "y = f(x)\\x1b"
     assert at("net.py", 1).code == "import torch"
     assert not any(each.code for each in (at("notes.txt"), at("link.py"), at("net.py", 9), at("a\0.py")))
+
+
+def test_a_module_that_is_named_by_a_number_takes_a_slash():
+    model = chain("/0/a/A", "/1/a/A", "/1/b/A", "/2/a/A")
+    assert [op.index for op in model.find_ops("1")] == [1]
+    assert summarise_ops(model, [1, 2]) == ["1/"]
