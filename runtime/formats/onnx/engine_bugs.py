@@ -123,9 +123,20 @@ def _prompt_positions(node: Node) -> str | None:
     )
 
 
+def _routing_weights(node: Node) -> str | None:
+    attrs = node.op.attrs
+    if attrs.get("normalize_routing_weights") or any(node.inputs[14:]) or attrs.get("k", 1) >= _input(node, 1).shape[1]:
+        return None
+    return (
+        f"{_ENGINE} scales the weights of the chosen experts to a sum of 1, although normalize_routing_weights is 0. "
+        "Pass the softmax of the router's logits as the input router_weights."
+    )
+
+
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(("Conv", "ConvInteger", "FusedConv", "QLinearConv"), _same_convolution),
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _same_pooling),
     **dict.fromkeys(("Resize", "Upsample"), _same_size_resize),
+    "QMoE": _routing_weights,
     "GroupQueryAttention": _prompt_positions,
 }

@@ -103,7 +103,9 @@ def _node(model: Model, cut: Cut, op: Op, name: str, names: Mapping[int, str], o
 def _attributes(op: Op, opset: int | None) -> Iterator[AttributeProto]:
     schema = schema_of(op.variant, op.type, opset)
     for key, value in op.attrs.items():
-        kind = schema.attributes[key].type.name if schema and key in schema.attributes else None
+        kind = (
+            str(schema.attributes[key].type).removeprefix("AttrType.") if schema and key in schema.attributes else None
+        )
         if key.startswith("__") or (op.variant, key) == (NCHWC, "block_size"):  # a tool's own note, or the reader's
             continue
         if kind == "TYPE_PROTO":

@@ -14,9 +14,10 @@ from runtime.primitives.index import gather
 from runtime.primitives.matmul import matmul
 from runtime.primitives.normalize import affine
 from runtime.primitives.reduce import reduce
+from runtime.primitives.scales import times_scale, to_codes
 from runtime.value import Value
 
-_INT8_ACTIVATIONS = 4  # the lower levels allow half floats, which onnxruntime's x86 kernels never use
+INT8_ACTIVATIONS = 4  # the lower levels allow half floats, which onnxruntime's x86 kernels never use
 
 # The values of the sixteen codes of bitsandbytes' FP4, and of the NormalFloat of the QLoRA paper.
 _FP4 = [sign * size / 12 for sign in (1, -1) for size in (0, 0.0625, 8, 12, 4, 6, 2, 3)]
@@ -58,19 +59,20 @@ def mat_mul_n_bits(
     x = cast(a, np.float32)
     whole_offsets = zero_points is None or zero_points.dtype == np.uint8
     has_kernel = whole_offsets and not groups and (bits > 2 or 32 <= block_size <= 128)
-    if accuracy_level == _INT8_ACTIVATIONS and has_kernel:
-        x = _rounded_to_int8(x, min(block_size, 256))
+    if accuracy_level == INT8_ACTIVATIONS and has_kernel:
+        x = rounded_to_int8(x, block_size)
     return cast(affine(matmul(x, weights, transpose_b=True), None, bias), a.dtype)
 
 
-def _rounded_to_int8(x: Value, block_size: int) -> Value:
-    """Each block along the last axis is rounded to 127 steps on either side of zero."""
-    length = x.shape[-1]
+def rounded_to_int8(x: Value, block_size: int) -> Value:
+    """Each block of at most 256 along the last axis is rounded to 127 steps on either side of zero."""
+    length, block_size = x.shape[-1], min(block_size, 256)
     padded = move.pad(x, [*[(0, 0)] * (x.rank - 1), (0, -length % block_size)])
     blocks = move.reshape(padded, (*x.shape[:-1], padded.shape[-1] // block_size, block_size))
     peaks = reduce("max", unary("abs", blocks), [-1], keep=True)
-    codes = unary("round_even", mul(blocks, select(binary("equal", peaks, 0), 0, div(127, peaks))))
-    return move.slice_axis(move.reshape(mul(codes, div(peaks, 127)), padded.shape), -1, 0, length)
+    steps = mul(blocks, select(binary("equal", peaks, 0), 0, div(127, peaks)))
+    rounded = times_scale(to_codes(steps, Value.of(0), np.dtype(np.int8), -127, 127), div(peaks, 127), x.dtype)
+    return move.slice_axis(move.reshape(rounded, padded.shape), -1, 0, length)
 
 
 @OPS.op("com.microsoft.MatMulBnb4", ignoring=("training_mode",))  # it only stops an engine from caching

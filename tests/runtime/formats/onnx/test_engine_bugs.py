@@ -12,6 +12,7 @@ from runtime.graph.shapes import infer
 from runtime.model import Trait
 from tests.oracles.onnx import assert_matches_onnxruntime, make_model, node, noise, opened, run_onnxruntime, run_opscope
 from tests.runtime.formats.onnx.test_group_query_attention import ROTARY, inputs_for, model_for
+from tests.runtime.formats.onnx.test_language_layers import quantized_experts
 
 
 def warnings_and_truth(model, inputs):
@@ -98,6 +99,17 @@ def test_the_position_ids_of_a_prompt():
     ]
     feeds = [inputs_for(batch, past, 3) | ROTARY | {"ids": np.int64(ids)} for batch, past, ids in steps]
     assert_warns_exactly((model_for(inputs, do_rotary=rotary), inputs) for inputs in feeds for rotary in (0, 1))
+
+
+def test_the_routing_weights_of_quantised_experts():
+    def case(k, normalize, weighted):
+        arrays, attributes = quantized_experts(weighted=weighted)
+        names = ["" if array is None else f"x{slot}" for slot, array in enumerate(arrays)]
+        inputs = {name: array for name, array in zip(names, arrays, strict=True) if name}
+        op = node("com.microsoft.QMoE", names, "y", **attributes | {"k": k, "normalize_routing_weights": normalize})
+        return make_model([op], inputs, "y"), inputs
+
+    assert_warns_exactly(itertools.starmap(case, itertools.product([2, 4], [0, 1], [False, True])))
 
 
 HALF, SINGLE = np.float16(noise(3)), noise(3)

@@ -26,6 +26,8 @@ IGNORED = {
     "TopK": {"sorted"},
     "com.microsoft.Attention": {"rotary_embedding_dim"},
     "com.microsoft.EmbedLayerNormalization": {"mask_index_type"},
+    "com.microsoft.LinearAttention": {"chunk_size"},
+    "com.microsoft.QMoE": {"fc3_expert_weight_bits"},
     "com.microsoft.MatMulBnb4": {"training_mode"},
     "com.microsoft.nchwc.MaxPool": {"storage_order"},
 }

@@ -105,3 +105,11 @@ def test_weights_past_the_limit_of_protobuf_are_refused_before_they_are_read():
     vast = replace(model.tensors[index], data=Weight((1 << 14, 1 << 15), np.dtype(np.float32), pytest.fail, 1 << 31))
     with pytest.raises(Unsupported, match="2 GB"):
         FORMAT.write_cut(replace(model, tensors=(*model.tensors[:index], vast, *model.tensors[index + 1 :])), cut)
+
+
+def test_an_empty_list_keeps_its_type():
+    sample = node("RandomNormal", "", "y")
+    sample.attribute.add(name="shape", type=onnx.AttributeProto.INTS)
+    model = opened(make_model([sample], {}, "y"))
+    cut = cut_of(model, run_opscope(model, {}), [0])
+    assert results_of(FORMAT.write_cut(model, cut), cut)[0].shape == ()
