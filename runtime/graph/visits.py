@@ -1,4 +1,4 @@
-"""Bringing a walk around a loop to an end, when it is unknown how often the loop turns."""
+"""Bringing a walk around a loop to an end, when it is unknown how many iterations it has."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from runtime.graph.inferred import UNKNOWN, UNSHAPED, Inferred, common, emptied,
 from runtime.value import Opaque, TensorList, Value
 
 PATIENCE = 8  # visits with new shapes, before a dimension that has changed counts as free
-LEAP = 1000  # turns
+LEAP = 1000  # iterations
 
 
 class Visits:
@@ -33,7 +33,7 @@ class Visits:
             return self._last
         if self._leapt:
             return None
-        # A size that moves only every hundred turns has looked constant so far.
+        # A size that moves only every hundred iterations has looked constant so far.
         self._leapt = True
         return _leap(before, self._last)
 
@@ -70,7 +70,7 @@ def _facts(extents: Sequence[Inferred]) -> list[Hashable]:
 
 
 def _leap(before: Sequence[Value], now: Sequence[Value]) -> Sequence[Value]:
-    """The arguments many turns on, if each size goes on changing as it just did. None shrinks below 1."""
+    """The arguments many iterations later, if each size goes on changing as it just did. None shrinks below 1."""
     steps = {
         position: [size - earlier for size, earlier in zip(new.shape, old.shape, strict=True)]
         for position, (old, new) in enumerate(zip(before, now, strict=True))
@@ -80,10 +80,12 @@ def _leap(before: Sequence[Value], now: Sequence[Value]) -> Sequence[Value]:
         and old.shape != new.shape
     }
     moves = [move for position, each in steps.items() for move in zip(now[position].shape, each, strict=True)]
-    turns = min([LEAP, *(max(size - 1, 0) // -step for size, step in moves if step < 0)])
+    iterations = min([LEAP, *(max(size - 1, 0) // -step for size, step in moves if step < 0)])
     return [
         replace(
-            value, shape=tuple(size + turns * step for size, step in zip(value.shape, steps[i], strict=True)), data=None
+            value,
+            shape=tuple(size + iterations * step for size, step in zip(value.shape, steps[i], strict=True)),
+            data=None,
         )
         if i in steps
         else value

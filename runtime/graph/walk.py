@@ -115,7 +115,7 @@ class ShapePass:
         """An op's results by each way through its subgraphs."""
         pending: deque[tuple[Result, bool]] = deque([(first, False)])
         outcomes: list[Outcome] = []
-        # A loop can gather results that its arguments do not show, so it gets another turn with the same ones.
+        # A loop can gather results that its arguments do not show, so it gets another iteration with the same ones.
         visits: dict[int, Visits] = defaultdict(lambda: Visits(repeats=1))
         while pending:
             result, guessed = pending.popleft()

@@ -74,17 +74,17 @@ def mixed(shares: Value, values: Value) -> Value:
 
 
 def rotated(x: Value, width: int, cos: Sequence[Value], sin: Sequence[Value], *, interleaved: bool = False) -> Value:
-    """A rotary embedding, which turns the first `width` features in pairs: one from each half, or neighbours.
+    """A rotary embedding, which rotates the first `width` features in pairs: one from each half, or neighbours.
 
     `cos` and `sin` each hold a table for the first of a pair, and one for the second.
     """
-    turned, kept = move.split(x, -1, (width, -1))
+    paired, kept = move.split(x, -1, (width, -1))
     if interleaved:
-        real, imaginary = (move.slice_axis(turned, -1, start, None, 2) for start in (0, 1))
+        real, imaginary = (move.slice_axis(paired, -1, start, None, 2) for start in (0, 1))
     else:
-        real, imaginary = move.split_evenly(turned, -1, 2)
+        real, imaginary = move.split_evenly(paired, -1, 2)
     parts = [sub(mul(real, cos[0]), mul(imaginary, sin[0])), add(mul(real, sin[1]), mul(imaginary, cos[1]))]
-    return move.concat([move.reshape(move.stack(parts, -1 if interleaved else -2), turned.shape), kept], -1)
+    return move.concat([move.reshape(move.stack(parts, -1 if interleaved else -2), paired.shape), kept], -1)
 
 
 def running_states(keys: Value, values: Value, initial: Value, decay: Value | None, rate: Value | None) -> Value:

@@ -24,9 +24,6 @@ class AxisMapping:
     shrink: float | None = None  # how much antialiasing widens the filter, where that is not `step`
 
 
-Axis = AxisMapping
-
-
 def mapping(axis: int, length: int, size: int, rule: str, scale: float | None = None) -> AxisMapping:
     """The usual ways to line an output of `size` up with an input of `length`, under ONNX's names."""
     if scale and length and np.float32(size / length) == scale:  # it means that ratio; its rounding would add up

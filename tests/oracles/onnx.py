@@ -111,15 +111,15 @@ def assert_inferred_shapes_hold(model, inputs, arrays):
 def assert_matches_onnxruntime(model, inputs, tolerance=1e-5):
     """On every tensor of the main graph, relative to its largest value. Gives the names whose shape was inferred."""
     expected = {name: each for name, each in run_onnxruntime(model, inputs).items() if isinstance(each, np.ndarray)}
-    ours = opened(model)
-    values = run_opscope(ours, inputs)
+    loaded = opened(model)
+    values = run_opscope(loaded, inputs)
     for name, want in expected.items():
         got = values[name].array
         assert (got.shape, got.dtype) == (want.shape, want.dtype), name
         got, want = got.astype(np.float64), want.astype(np.float64)
         scale = max(np.abs(want[np.isfinite(want)]).max(initial=0), 1e-6)
         np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale, err_msg=name)
-    return assert_inferred_shapes_hold(ours, inputs, expected)
+    return assert_inferred_shapes_hold(loaded, inputs, expected)
 
 
 def noise(*shape, seed=0):

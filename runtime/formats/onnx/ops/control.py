@@ -18,17 +18,17 @@ from runtime.value import Value
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class History:
-    """What the turns of a loop have put out. It is linked, so that each turn's state shares the earlier ones."""
+class ScanOutputs:
+    """The results of a loop's iterations so far, as a linked list that shares the earlier ones."""
 
     outputs: Sequence[Value] = ()
-    earlier: History | None = None
+    earlier: ScanOutputs | None = None
 
     def column(self, position: int) -> list[Value]:
-        values, turn = [], self
-        while turn.earlier:
-            values.append(turn.outputs[position])
-            turn = turn.earlier
+        values, iteration = [], self
+        while iteration.earlier:
+            values.append(iteration.outputs[position])
+            iteration = iteration.earlier
         return values[::-1]
 
 
@@ -53,22 +53,22 @@ def if_(condition: Value, *, node: Node) -> Result:
 def loop(trips: Value | None = None, condition: Value | None = None, *initial: Value, node: Node) -> Result:
     body, count = subgraph(node, "body"), len(initial)
 
-    def turn(number: int, going: Value, carried: Sequence[Value], history: History) -> Result:
+    def iterate(number: int, going: Value, carried: Sequence[Value], gathered: ScanOutputs) -> Result:
         counter = Value.of(number, np.int64)
 
         def after(outputs: Sequence[Value]) -> Result:
-            return turn(number + 1, outputs[0], outputs[1 : 1 + count], History(outputs[1 + count :], history))
+            return iterate(number + 1, outputs[0], outputs[1 : 1 + count], ScanOutputs(outputs[1 + count :], gathered))
 
         def stop() -> Result:
             scanned = node.model.graphs[body].outputs[1 + count :]
-            return [*carried, *(_stacked(node, tensor, history.column(i), 0) for i, tensor in enumerate(scanned))]
+            return [*carried, *(_stacked(node, tensor, gathered.column(i), 0) for i, tensor in enumerate(scanned))]
 
         def go_on() -> Result:
             return Choice(going, (stop, lambda: Enter(body, (counter, going, *carried), after, number)))
 
         return Choice(binary("less", counter, trips), (stop, go_on)) if trips else go_on()
 
-    return turn(0, condition or Value.of(True), initial, History())
+    return iterate(0, condition or Value.of(True), initial, ScanOutputs())
 
 
 @OPS.op("Scan", since=9, reading=("body",))
@@ -108,18 +108,18 @@ def batched_scan(
         raise Unsupported("opscope does not support its sequence_lens")
     count = len(inputs) - num_scan_inputs
 
-    def entry(number: int, done: History) -> Result:
+    def entry(number: int, done: ScanOutputs) -> Result:
         if number == inputs[0].shape[0]:
             return [move.stack(done.column(i), 0) for i in range(len(done.outputs))]
         rows = [_row(x, number) for x in inputs]
 
         def finish(states: Sequence[Value], columns: Sequence[tuple[int, list[Value]]]) -> Result:
-            return entry(number + 1, History([*states, *(move.stack(rows, 0) for _, rows in columns)], done))
+            return entry(number + 1, ScanOutputs([*states, *(move.stack(rows, 0) for _, rows in columns)], done))
 
         sources = [_in_scan_order(x, 0, _entry(directions, i)) for i, x in enumerate(rows[count:])]
         return _scan(node, rows[:count], sources, finish)
 
-    return entry(0, History())
+    return entry(0, ScanOutputs())
 
 
 def _scan(
@@ -133,17 +133,17 @@ def _scan(
     if len(lengths := {x.shape[0] for x in sources}) != 1:
         raise ShapeError(f"the inputs that it scans have different lengths: {sorted(lengths)}")
 
-    def turn(number: int, states: Sequence[Value], history: History) -> Result:
+    def iterate(number: int, states: Sequence[Value], gathered: ScanOutputs) -> Result:
         if number in lengths:
             scanned = node.model.graphs[body].outputs[count:]
-            return finish(states, [(tensor, history.column(i)) for i, tensor in enumerate(scanned)])
+            return finish(states, [(tensor, gathered.column(i)) for i, tensor in enumerate(scanned)])
 
         def after(outputs: Sequence[Value]) -> Result:
-            return turn(number + 1, outputs[:count], History(outputs[count:], history))
+            return iterate(number + 1, outputs[:count], ScanOutputs(outputs[count:], gathered))
 
         return Enter(body, (*states, *(_row(x, number) for x in sources)), after, number)
 
-    return turn(0, initial, History())
+    return iterate(0, initial, ScanOutputs())
 
 
 def _entry(numbers: Sequence[int], position: int) -> int:
@@ -160,7 +160,7 @@ def _row(x: Value, number: int) -> Value:
 
 
 def _stacked(node: Node, tensor: int, rows: Sequence[Value], axis: int) -> Value | None:
-    """After no turn at all, only the body's declaration says what a row would have been."""
+    """After no iteration at all, only the body's declaration says what a row would have been."""
     if rows:
         return move.stack(rows, axis)
     declared = node.model.tensors[tensor]

@@ -65,7 +65,7 @@ def multi_head_attention(
         query, key, value = _unpacked(query)
     elif value is None:
         key, value = _unpacked(key)
-    if bias:  # keys and values whose heads are split come from a cache, and have theirs already
+    if bias:  # keys and values whose heads are split come from a cache, and already include their bias
         biases = move.split(bias, 0, (query.shape[-1], query.shape[-1], -1))
         query, key, value = (add(x, b) if x.rank == 3 else x for x, b in zip((query, key, value), biases, strict=True))
     keys, values = cached(past_key, split_heads(key, num_heads)), cached(past_value, split_heads(value, num_heads))

@@ -1,4 +1,4 @@
-"""Random draws. The standard leaves the generator open, so no `seed` would give an engine's numbers."""
+"""Random samples. The standard leaves the generator open, so no `seed` would give an engine's numbers."""
 
 from collections.abc import Sequence
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from runtime.control import Enter, Result
 from runtime.errors import ShapeError
-from runtime.formats.onnx.ops.control import History, subgraph
+from runtime.formats.onnx.ops.control import ScanOutputs, subgraph
 from runtime.formats.onnx.ops.table import OPS
 from runtime.model import Node
 from runtime.primitives import move
@@ -83,16 +83,16 @@ def sequence_map(first: Value, *others: Value, node: Node) -> Result:
     count = len(_items(first))
     columns = [_items(each) if isinstance(each, TensorList) else [each] * count for each in (first, *others)]
 
-    def turn(number: int, history: History) -> Result:
+    def iterate(number: int, gathered: ScanOutputs) -> Result:
         if number == count:
-            return [sequence_construct(*history.column(i)) for i in range(len(node.op.outputs))]
+            return [sequence_construct(*gathered.column(i)) for i in range(len(node.op.outputs))]
 
         def after(outputs: Sequence[Value]) -> Result:
-            return turn(number + 1, History(outputs, history))
+            return iterate(number + 1, ScanOutputs(outputs, gathered))
 
         return Enter(subgraph(node, "body"), [column[number] for column in columns], after, number)
 
-    return turn(0, History())
+    return iterate(0, ScanOutputs())
 
 
 @OPS.op("Optional", ignoring=("type",))  # nor has an empty optional

@@ -40,23 +40,23 @@ def assert_warns_exactly(cases):
 
 
 def same_padding(kind, count):
-    chance = random.Random(kind)
+    rng = random.Random(kind)
     for _ in range(count):
-        rank = chance.choice([1, 2])
-        kernel, strides, area = ([chance.randint(*ends) for _ in range(rank)] for ends in ((1, 3), (1, 7), (7, 15)))
+        rank = rng.choice([1, 2])
+        kernel, strides, area = ([rng.randint(*ends) for _ in range(rank)] for ends in ((1, 3), (1, 7), (7, 15)))
         attributes = {
             "kernel_shape": kernel,
             "strides": strides,
-            "auto_pad": chance.choice(["SAME_UPPER", "SAME_LOWER"]),
+            "auto_pad": rng.choice(["SAME_UPPER", "SAME_LOWER"]),
         }
-        attributes |= {"dilations": [chance.randint(1, 2) for _ in range(rank)]} if chance.random() < 0.3 else {}
+        attributes |= {"dilations": [rng.randint(1, 2) for _ in range(rank)]} if rng.random() < 0.3 else {}
         x, weight, one, zero = noise(1, 16, *area), noise(2, 16, *kernel), np.float32(1), np.uint8(0)
         if "Conv" in kind and kind not in ("Conv", "com.microsoft.FusedConv"):
             x, weight = np.uint8(abs(x) * 3), np.uint8(abs(weight) * 2)
         elif kind == "MaxPool":
-            x = chance.choice([x, x, np.uint8(abs(x) * 50), np.float16(x)])
+            x = rng.choice([x, x, np.uint8(abs(x) * 50), np.float16(x)])
         names = "x" if "Pool" in kind else "x one zero w one zero one zero" if kind == "QLinearConv" else "x w"
-        outputs = "y indices" if kind == "MaxPool" and chance.random() < 0.3 else "y"
+        outputs = "y indices" if kind == "MaxPool" and rng.random() < 0.3 else "y"
         attributes |= {"activation": "Tanh"} if "Fused" in kind else {}
         constants = {"w": weight, "one": one, "zero": zero}
         yield make_model([node(kind, names, outputs, **attributes)], {"x": x}, outputs, constants, opset=19), {"x": x}

@@ -160,10 +160,10 @@ def test_ops_out_of_order_are_sorted():
 
 
 def test_a_cut_or_altered_file_gives_a_result_or_a_message(tmp_path):
-    whole, dice, refused = product(name="product").SerializeToString(), random.Random(0), 0
+    whole, rng, refused = product(name="product").SerializeToString(), random.Random(0), 0
     for trial in range(200):
-        data = bytearray(whole[: dice.randrange(len(whole))] if trial % 8 == 0 else whole)
-        data[dice.randrange(-60, 60)] = dice.randrange(256)
+        data = bytearray(whole[: rng.randrange(len(whole))] if trial % 8 == 0 else whole)
+        data[rng.randrange(-60, 60)] = rng.randrange(256)
         (path := tmp_path / f"{trial}.onnx").write_bytes(data)
         try:
             result(load(path))

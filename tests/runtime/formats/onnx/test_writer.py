@@ -61,11 +61,11 @@ def results_of(data, cut):
 @pytest.mark.parametrize("external", [False, True])
 def test_random_cuts_match_the_full_run_in_onnxruntime(tmp_path, external):
     onnx.save(network(), tmp_path / "m.onnx", save_as_external_data=external, size_threshold=0)
-    model, chance = load(tmp_path / "m.onnx"), random.Random(external)
+    model, rng = load(tmp_path / "m.onnx"), random.Random(external)
     values = run_opscope(model, INPUTS)
     for _ in range(20):
-        start, stop = sorted(chance.sample(range(len(model.ops) + 1), 2))
-        cut = cut_of(model, values, range(start, stop), anonymous=chance.random() < 0.5)
+        start, stop = sorted(rng.sample(range(len(model.ops) + 1), 2))
+        cut = cut_of(model, values, range(start, stop), anonymous=rng.random() < 0.5)
         for got, want in zip(results_of(FORMAT.write_cut(model, cut), cut), cut.outputs.values(), strict=True):
             np.testing.assert_allclose(got, want.array, atol=1e-4, strict=True)
 
