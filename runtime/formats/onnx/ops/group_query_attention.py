@@ -82,6 +82,8 @@ def group_query_attention(
         )
 
     capacity = past_key.shape[2] if past_key else 0
+    if sliding_window_cache and not capacity:  # an empty cache stands for the smallest one
+        capacity = local_window_size
     first = _evicted(starts, capacity, local_window_size) if sliding_window_cache else Value.of([[0]], np.int64)
     length = capacity + tokens if sliding_window_cache else max(capacity, total.item())
     key_places = add(first, positions(length))
@@ -111,7 +113,8 @@ def group_query_attention(
 
     if sliding_window_cache:
         kept = add(_evicted(ends, capacity, local_window_size), positions(capacity))
-        caches = [_rows(cache, sub(kept, first)) for cache in caches]
+        in_use = move.unsqueeze(binary("less", kept, ends), [1, 3])
+        caches = [select(in_use, _rows(cache, sub(kept, first)), 0) for cache in caches]
     if not qk_output:
         return [result, *caches]
     stage = option("qk_output", qk_output, {1: select(binary("equal", mask, -math.inf), 0, scores), 2: shares})

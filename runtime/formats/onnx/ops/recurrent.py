@@ -110,6 +110,9 @@ def _directions(node: Node, inputs: Sequence[Value | None], defaults: tuple[str,
         raise ShapeError(f"weights of {show_shape(recurrent_weight.shape)} do not fit its direction and hidden_size")
     if batch_first:
         x, initial = move.move_axis(x, 0, 1), [each and move.move_axis(each, 0, 1) for each in initial]
+    expected = (len(ways), x.shape[1], width)
+    if wrong := next((each for each in initial if each and each.shape != expected), None):
+        raise ShapeError(f"its initial state is {show_shape(wrong.shape)}, but its input needs {show_shape(expected)}")
     activations = list(_activations(node, defaults * len(ways)))
     results = []
     for way, reverse in enumerate(ways):

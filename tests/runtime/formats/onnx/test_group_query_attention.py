@@ -113,3 +113,9 @@ def test_queries_and_keys_are_normalised_by_head_before_they_are_rotated():
         unit = heads / np.sqrt(np.square(heads).mean(-1, keepdims=True) + epsilon)
         inputs[name] = (unit * weights[f"{name}_norm"]).reshape(1, 2, -1)
     assert_same([(got, both(inputs, do_rotary=1)["y"][1])])
+
+
+def test_an_empty_windowed_cache_stands_for_one_of_the_window_size():
+    attributes, inputs = {"sliding_window_cache": 1, "local_window_size": 3}, inputs_for(1, 0, 5)
+    values = run_opscope(opened(model_for(inputs, **attributes)), inputs)
+    assert_same((values[name].array, want) for name, (_, want) in both(inputs_for(1, 0, 5, 3), **attributes).items())

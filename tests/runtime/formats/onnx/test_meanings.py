@@ -127,3 +127,9 @@ def test_a_squeeze_of_a_free_batch_has_no_known_rank_even_where_the_model_refuse
     inference = infer(model)
     assert inference[model.find_tensor("p")].shape == (None, 8, 1, 1)
     assert inference[model.find_tensor("y")].shape is None
+
+
+def test_inference_refuses_an_initial_state_of_another_batch():
+    weights, inputs = {"w": noise(1, 8, 3), "r": noise(1, 8, 2)}, {"x": noise(5, 1, 3), "h": noise(1, 4, 2)}
+    model = opened(make_model([node("LSTM", "x w r _ _ h", "y", hidden_size=2)], inputs, "y", weights))
+    assert "its initial state is 1×4×2, but its input needs 1×1×2" in str(infer(model).errors[0])
