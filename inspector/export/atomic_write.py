@@ -43,7 +43,8 @@ def staged(path: Path) -> Iterator[Path]:
             if old.exists() and not target.exists():
                 old.rename(target)
             remove_stage()
-            atexit.unregister(remove_stage)
+            if not stage.exists():  # Other processes may still be writing into it, and they end before this one.
+                atexit.unregister(remove_stage)
 
 
 def write_text(path: Path, text: str, suffixes: Collection[str] = REPORT_SUFFIXES) -> None:

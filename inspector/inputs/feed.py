@@ -163,6 +163,7 @@ class _FeedBuilder:
         self._add_recordings()
         self._add_given()
         self._add_initial_state()
+        self._size_stream_inputs()
         self._add_generated()
         if self.decoder and self.tokens is None and not self.decoder.takes_embeddings:
             self.tokens = np.atleast_2d(self.values[self.decoder.tokens].array)
@@ -222,8 +223,7 @@ class _FeedBuilder:
             if number is None and len(recording) > 1:
                 self.notes.append("The first frame is used.")
             if (told := self.rate_input) is not None and told not in {*self.given, *self.arrays} and self._open([told]):
-                rate = np.full(self.slots[told].fixed or (), recording.rate, self.slots[told].dtype)
-                self._put(told, Value.of(rate), OriginKind.GIVEN, "the recording's rate")
+                self._put_rate(told, recording.rate, OriginKind.GIVEN, "the recording's rate")
 
     def _add_given(self) -> None:
         for index in self._open([*self.arrays, *self.given]):
@@ -273,16 +273,10 @@ class _FeedBuilder:
         self.origins[index] = Origin(OriginKind.RANDOM if is_random else OriginKind.FILL, text)
 
     def _add_initial_state(self) -> None:
-        shapes = [
-            self.values[i].shape if i in self.values else self.slots[i].shape
-            for i in self.slots
-            if i not in self.states
-        ]
-        batch = next((shape[0] for shape in shapes if shape and len(shape) == 2 and shape[0]), 1)
         started = []
         for index in self._open(self.states):
             slot = self.slots[index]
-            shape = initial_shape(self.model, index, slot, self.pairs.get(index), batch)
+            shape = initial_shape(self.model, index, slot, self.pairs.get(index), self._batch_size())
             if index not in self.pairs and 0 not in shape:
                 self.slots[index] = replace(slot, shape=shape)  # A cache of a stated length gets random contents.
                 continue
@@ -294,6 +288,34 @@ class _FeedBuilder:
         if started:
             how = "as zeros" if all(self.values[index].size for index in started) else "empty"
             self.notes.append(f"The state starts {how}: {sources.listed([self.model.labels[i] for i in started], 2)}.")
+
+    def _size_stream_inputs(self) -> None:
+        """Shape inference cannot size these, since a speech model branches on its rate and on the frame's length."""
+        pairs, told = usual_pairs(self.model), audio.rate_input(self.model)
+        for index in self._open(index for index in pairs if index not in self.states):
+            if (slot := self.slots[index]).shape and slot.shape.count(None) == 1:
+                shape = initial_shape(self.model, index, slot, pairs[index], self._batch_size())
+                self.slots[index] = slot if 0 in shape else replace(slot, shape=shape)
+        if told is None or not self._open([told]):
+            return
+        rate = audio.SPEECH_RATES[0]
+        self._put_rate(told, rate, OriginKind.FILL, "the usual rate of speech")
+        self.notes.append(f"Input {self.model.labels[told]!r} is {rate}, the usual sample rate of speech.")
+        for index in self._open(index for index in self.slots if pairs and index not in pairs):
+            if (slot := self.slots[index]).shape and slot.shape[-1] is None:
+                length = round((audio.FRAME_SECONDS + audio.CONTEXT_SECONDS) * rate)
+                self.slots[index] = replace(slot, shape=(*slot.shape[:-1], length))
+
+    def _put_rate(self, index: int, rate: int, kind: OriginKind, text: str) -> None:
+        slot = self.slots[index]
+        self._put(
+            index, Value.of(cast(np.full(slot.fixed or (), rate), slot, "The rate", self.notes.append)), kind, text
+        )
+
+    def _batch_size(self) -> int:
+        others = (index for index in self.slots if index not in self.states)
+        shapes = (self.values[index].shape if index in self.values else self.slots[index].shape for index in others)
+        return next((shape[0] for shape in shapes if shape and len(shape) == 2 and shape[0]), 1)
 
     def _add_generated(self) -> None:
         decoder, options, derived = self.decoder, self.options, self._open(self.derived)

@@ -64,6 +64,8 @@ def test_a_voice_detector_gets_its_rate_context_and_state(tmp_path, rate, told, 
     assert (first.shape, sr.item(), state.array.max(), carried.array.min()) == ((1, length), told, 0, 1)
     np.testing.assert_array_equal(first.array[:, -length // 9 :], second.array[:, : length // 9])
     assert f"assumed that the model takes {told:,} Hz" in job.feed.notes[0]
+    first, state, sr = Job(model).feed.values.values()
+    assert (first.shape, state.shape, sr.item()) == ((1, 576), (2, 1, 4), 16000)
 
 
 def test_a_long_recording_in_a_folder_is_not_cut_short_silently(tmp_path):
