@@ -26,13 +26,19 @@ def cell_width(array: Array) -> int:
     return {"b": 2, "i": 5, "u": 5}.get(array.dtype.kind, FLOAT_WIDTH) if array.itemsize == 1 else FLOAT_WIDTH
 
 
-def number_cell(number: float, width: int, palette: Palette, style: Style = PLAIN) -> Segment:
-    look = BAD if not math.isfinite(number) else palette.faint if number == 0 else PLAIN
+def number_cell(
+    number: float, width: int, palette: Palette, style: Style = PLAIN, mask: float | None = None
+) -> Segment:
+    """Numbers at or below `mask` are faint, as zeros are."""
+    is_faint = number == 0 or (mask is not None and number <= mask)
+    look = palette.faint if is_faint else PLAIN if math.isfinite(number) else BAD
     text = show_number(number)
     return Segment(f"{text if len(text) < width else f'{number:.{max(width - 7, 1)}g}':>{width}}", look + style)
 
 
-def grid(plane: Array, cursor: tuple[int, int], width: int, height: int, palette: Palette) -> list[Ink]:
+def grid(
+    plane: Array, cursor: tuple[int, int], width: int, height: int, palette: Palette, mask: float | None
+) -> list[Ink]:
     margin, each = len(str(len(plane))) + 1, cell_width(plane)
     rows, columns = (
         window(cursor[0], len(plane), height - 1),
@@ -47,7 +53,8 @@ def grid(plane: Array, cursor: tuple[int, int], width: int, height: int, palette
     for row, values in zip(rows, numbers, strict=True):
         pairs = zip(columns, values, strict=True)
         drawn = (
-            number_cell(value, each, palette, CURSOR if (row, column) == cursor else PLAIN) for column, value in pairs
+            number_cell(value, each, palette, CURSOR if (row, column) == cursor else PLAIN, mask)
+            for column, value in pairs
         )
         lines.append([label(row, cursor[0], margin), *drawn])
     return lines

@@ -16,6 +16,7 @@ MIN_MAP_WIDTH = 24  # so that the legend fits
 @dataclass(frozen=True, slots=True)
 class DrawnMap:
     lines: list[Ink]
+    legend: list[Ink]  # for a single map, to go under it and whatever lies beside it
     top: int  # the line on which the first map begins
     size: tuple[int, int]  # its pixels down and across
 
@@ -24,17 +25,26 @@ def plane_maps(context: ValueContext, sources: list[str], width: int, height: in
     """The plane in view from each source, side by side, with the cursor and a legend."""
     plane, palette, titled = context.plane, context.palette, len(sources) > 1
     shape, each = plane.cut(context.array).shape, (width + 2) // len(sources) - 2
-    size = heat.fit(shape, each, height - titled - (1 if each >= 56 else 2))
+    size = heat.fit(shape, each, height - titled - (2 if titled and each < 56 else 1))
     row, column = plane.place[0] * size[0] // shape[0] // 2, plane.place[1] * size[1] // shape[1]
 
-    def block(source: str) -> list[Ink]:
+    def drawn(source: str) -> tuple[list[Ink], list[Ink]]:
         draw, words = _colour_image if colour else _heat_map, _without_cursor(plane, colour)
         lines, legend = context.remembered((draw, source, words, size), lambda: draw(context, plane, source, size))
-        title = [ink(source, palette.read if source == context.source else palette.faint)]
-        room = each if titled or each >= 56 else min(max(size[1], MIN_MAP_WIDTH + 4), each)
-        return [*[title] * titled, *heat.marked(lines, row, column), *flowed(legend, room)]
+        return heat.marked(lines, row, column), legend
 
-    return DrawnMap(beside([block(source) for source in sources]), titled, size)
+    def block(source: str) -> list[Ink]:
+        lines, legend = drawn(source)
+        return [
+            [ink(source, palette.read if source == context.source else palette.faint)],
+            *lines,
+            *flowed(legend, each),
+        ]
+
+    if titled:
+        return DrawnMap(beside([block(source) for source in sources]), [], 1, size)
+    lines, legend = drawn(sources[0])
+    return DrawnMap(beside([lines]), [[segment for part in legend for segment in part]], 0, size)
 
 
 def channel_maps(context: ValueContext, width: int, height: int) -> list[Ink]:

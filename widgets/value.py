@@ -134,7 +134,7 @@ class ValueView(TensorCanvas, can_focus=True):
         if plane.columns is None:
             return lines + _vector(context, width, room)
         if mode is ValueMode.NUMBERS:
-            return lines + grid(plane.cut(context.array), plane.place, width, room, palette)
+            return lines + _numbers(context, width, room)
         if mode is ValueMode.CHANNELS:
             return lines + channel_maps(context, width, room)
         if mode is ValueMode.ROWS:
@@ -165,7 +165,7 @@ class ValueView(TensorCanvas, can_focus=True):
         if stacked:
             maps = plane_maps(context, sources, width, max(height * 3 // 5, 4), colour=colour)
         else:
-            share = width if len(sources) > 1 else width * (3 if colour else 2) // 5
+            share = width if len(sources) > 1 else width * (3 if colour or table.shape[1] > 2 * len(table) else 2) // 5
             maps = plane_maps(context, sources, share, height, colour=colour)
         down, across = maps.size
 
@@ -175,10 +175,10 @@ class ValueView(TensorCanvas, can_focus=True):
 
         self._element_at = element_at
         if stacked:
-            return maps.lines + grid(table, plane.place, width, height - len(maps.lines), context.palette)
+            return maps.lines + maps.legend + _numbers(context, width, height - len(maps.lines) - len(maps.legend))
         if (rest := width - width_of(maps.lines[0])) < 16:
-            return maps.lines
-        return beside([maps.lines, grid(table, plane.place, rest, height, context.palette)], 0)
+            return maps.lines + maps.legend
+        return beside([maps.lines, _numbers(context, rest, height - len(maps.legend))], 0) + maps.legend
 
 
 class ValueStrip(TensorCanvas):
@@ -246,8 +246,8 @@ def _at_cursor(context: ValueContext, mode: ValueMode) -> list[Ink]:
         context.snapshot.interpretation,
     )
     parts = [] if mode is ValueMode.TOP else [_axes(plane, palette)]
-    if meaning.page_noun and plane.pages is not None and plane.pages == len(plane.shape) - 3:
-        parts.append([ink(f"{meaning.page_noun} {plane.index[plane.pages]} of {plane.length(plane.pages)}  ")])
+    if meaning.is_attention and plane.pages is not None and plane.pages == len(plane.shape) - 3:
+        parts.append([ink(f"head {plane.index[plane.pages]} of 0–{plane.length(plane.pages) - 1}  ")])
     name = "" if meaning.class_axis is None else meaning.name_of(plane.index[meaning.class_axis])
     parts.append([ink(f"at {list(plane.index)}{' ' * bool(name)}{fitted(name, 24).rstrip()}: ", palette.faint)])
     for source, array in snapshot.sources.items():
@@ -272,6 +272,11 @@ def _sources_that_fit(context: ValueContext, width: int) -> list[str]:
     computed = "value" if context.snapshot.isolated is None or context.source == "value" else "isolated"
     others = [name for name in (computed, "reference", "error") if name != context.source]
     return [context.source, *others][: max((width + 2) // (MIN_MAP_WIDTH + 2), 1)]
+
+
+def _numbers(context: ValueContext, width: int, height: int) -> list[Ink]:
+    plane, mask = context.plane, context.mask_level(context.source)
+    return grid(plane.cut(context.array), plane.place, width, height, context.palette, mask)
 
 
 def _vector(context: ValueContext, width: int, height: int) -> list[Ink]:
@@ -301,4 +306,7 @@ def _with_sparkline(line: Ink, snapshot: Snapshot, width: int, palette: Palette)
 
 
 def _summary(snapshot: Snapshot, palette: Palette) -> Segment:
-    return ink(snapshot.summary, palette.warning if snapshot.stats.nans or snapshot.stats.infs else PLAIN)
+    is_expected = snapshot.mask and snapshot.interpretation.is_attention
+    return ink(
+        snapshot.summary, palette.warning if (snapshot.stats.nans or snapshot.stats.infs) and not is_expected else PLAIN
+    )

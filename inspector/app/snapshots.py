@@ -98,5 +98,5 @@ def _of_stage(name: str, value: Value) -> Snapshot:
     """Queries run down and keys across, even when there is only one query."""
     last = value.rank - 1
     return replace(
-        Snapshot.of(name, value), interpretation=Interpretation(axes=(last - 1, last, last - 2), page_noun="head")
+        Snapshot.of(name, value), interpretation=Interpretation(axes=(last - 1, last, last - 2), is_attention=True)
     )

@@ -51,7 +51,7 @@ class Debugger:
         self.interrupt = threading.Event()
         self.history = RunHistory(job.stepper(), memory, self.tick)
         self.time = 0
-        self.regions_done = 0  # steps inside the next op: the regions of its rasters, then its attention stages
+        self._steps_inside = 0  # the next op: its attention stages, then the regions of its rasters
         self.breakpoints = Breakpoints(job.model)
         self.displays: dict[int, Expression] = {}
         self.edits: list[Edit | AttributeEdit] = []
@@ -64,7 +64,7 @@ class Debugger:
         self._analysis_lock = threading.Lock()
         self._at_fresh_start = True
         self._compared_edits: tuple[Edit | AttributeEdit, ...] = ()  # those that the comparison was made with
-        self._stage: AttentionStage | None = None
+        self._stages: tuple[AttentionStage, ...] = ()  # of the next op, while `step` is inside it
         self._checkpoints = RunCheckpoints()
 
     @property
@@ -152,8 +152,8 @@ class Debugger:
 
     def next(self, direction: int = 1, skipped: frozenset[int] = frozenset()) -> Stop:
         """Run one op. The `skipped` ops run too, but the run does not stop before them."""
-        if direction < 0 and self.regions_done:
-            self.regions_done = 0
+        if direction < 0 and self._steps_inside:
+            self._steps_inside = 0
             return Stop("stepped")
         depth = self.moment.depth
 
@@ -167,7 +167,13 @@ class Debugger:
     @property
     def stage(self) -> AttentionStage | None:
         """What `step` has reached inside a fused attention op."""
-        return self._stage if self.regions_done else None
+        stages, done = self._stages, self._steps_inside
+        return stages[done - 1] if 0 < done <= len(stages) else None
+
+    @property
+    def regions_done(self) -> int:
+        """Of the rasters that the next op owns."""
+        return max(self._steps_inside - len(self._stages), 0)
 
     def attention(self) -> tuple[AttentionStage, ...]:
         """The scores and probabilities of the next op, if it is a fused attention op."""
@@ -177,14 +183,16 @@ class Debugger:
         return attention_stages(self.model, self.op, value_of, self.job.precision)
 
     def step(self, direction: int = 1) -> Stop:
-        inner, done = self._inner_steps(), self.regions_done + direction
-        if self.op and 0 <= done <= len(inner):
-            self.regions_done, self._stage = done, inner[done - 1] if done else None
+        if not self._steps_inside:
+            self._stages = self.attention() if direction > 0 else ()
+        if self.op and 0 <= self._steps_inside + direction <= len(self._stages) + self._region_count():
+            self._steps_inside += direction
             self.focus = Target(self.op.index)
             return Stop("stepped")
         stop = self._move(direction, lambda _: True)
-        if direction < 0 and stop.reason == "stepped" and (inner := self._inner_steps()):
-            self.regions_done, self._stage = len(inner), inner[-1]
+        if direction < 0 and stop.reason == "stepped":
+            self._stages = self.attention()
+            self._steps_inside = len(self._stages) + self._region_count()
         return stop
 
     def finish(self) -> Stop:
@@ -249,7 +257,7 @@ class Debugger:
 
     def seek(self, time: int) -> None:
         self.history.moment(time)
-        self.time, self.regions_done, self.failure = time, 0, None
+        self.time, self._steps_inside, self.failure = time, 0, None
         self.focus = Target(self.op.index) if self.op else self.focus
 
     def edit(self, tensor: int, value: Value, text: str) -> Edit:
@@ -318,7 +326,7 @@ class Debugger:
         """Forget what depended on a tensor. The position goes back to the first op that read it, if that has run."""
         valid, first_read = reach(edit, self.history)
         goal, self.time = min(self.time, first_read), min(self.time, valid)
-        self.regions_done, self.failure = 0, None
+        self._steps_inside, self.failure = 0, None
         self._checkpoints.clear()
         with self._analysis_lock:
             if isinstance(edit, AttributeEdit):
@@ -331,9 +339,6 @@ class Debugger:
         except RunError as error:  # the edit that was undone had stood in for an op that cannot run
             self.seek(len(self.history.moments) - 1)
             self.failure = error
-
-    def _inner_steps(self) -> list[AttentionStage | None]:
-        return [*[None] * self._region_count(), *self.attention()]
 
     def _region_count(self) -> int:
         if self.op is None or self.moment.returning:
@@ -348,7 +353,7 @@ class Debugger:
         *,
         stops: bool = True,
     ) -> Stop:
-        self.regions_done, self.failure, self._at_fresh_start = 0, None, False
+        self._steps_inside, self.failure, self._at_fresh_start = 0, None, False
         try:
             while self.op is not None if direction > 0 else self.time > 0:
                 self.tick()

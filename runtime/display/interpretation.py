@@ -35,7 +35,7 @@ class Interpretation:
     detections: tuple[Detection, ...] = ()
     colour_axis: int | None = None
     is_bgr: bool = False
-    page_noun: str = ""  # what [ and ] move through, if it has a name
+    is_attention: bool = False  # Its pages are heads, and -Inf in it is no fault.
     note: str = ""
 
     def name_of(self, index: int) -> str:

@@ -127,9 +127,8 @@ class Snapshot:
         lines = [f"First NaN or Inf at {list(self.first_bad)}."] if self.first_bad is not None else []
         if mask := self.mask:
             low, high, mean = map(show_number, (*self.span, mask.rest.mean))
-            lines.append(
-                f"{share(mask.share)} is {mask.words}, like a mask. The rest: min {low}  max {high}  mean {mean}"
-            )
+            rest = f" The rest: min {low}  max {high}  mean {mean}" * (mask.level > -np.inf)
+            lines.append(f"{share(mask.share)} is {mask.words}, like a mask.{rest}")
         if self.isolated is not None:
             lines.append("The error is the op's own: `isolated` is its result on the reference's inputs.")
         if self.value.quant and self.saturated is not None:
