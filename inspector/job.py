@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from inspector.inputs.assignment import slots_for
-from inspector.inputs.feed import Feed, InputOptions, OriginKind, feed
+from inspector.inputs.feed import Feed, InputOptions, OriginKind
+from inspector.inputs.feed_builder import feed
 from inspector.inputs.random_inputs import Distribution
 from inspector.inputs.sequence import CarriedState, FeedSequence, OneItemOf, state_outputs
 from runtime.errors import FileError, OpscopeError, RunError, UsageError

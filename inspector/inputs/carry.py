@@ -21,8 +21,8 @@ _STATE = re.compile(r"state|cache|past|hidden|cell|mem|carry|^(in_?)?[hc][\d_]*(
 _DIRECTION = re.compile(r"past_key_values|past|present|prev(ious)?|next|new|updated|init(ial)?|(in|out)(put)?s?")
 
 
-def carried_pairs(model: Model, typed: Sequence[str], *, generating: bool = False) -> dict[int, int]:
-    """The output that feeds each carried input, from what was typed after --carry."""
+def carried_pairs(model: Model, typed: Sequence[str], *, usual: bool = False) -> dict[int, int]:
+    """The output that feeds each carried input, from what was typed after --carry. `usual` implies auto."""
     if NONE in typed:
         if len(typed) > 1:
             raise UsageError("--carry none does not go with another --carry.")
@@ -35,7 +35,7 @@ def carried_pairs(model: Model, typed: Sequence[str], *, generating: bool = Fals
             if not _fits(model.tensors[output], model.tensors[target]):
                 output_words, input_words = (_described(model, index) for index in (output, target))
                 raise UsageError(f"--carry cannot feed the output {output_words} into the input {input_words}.")
-    if AUTO in typed or generating:
+    if AUTO in typed or usual:
         pairs = {
             target: output for target, output in usual_pairs(model).items() if output not in pairs.values()
         } | pairs

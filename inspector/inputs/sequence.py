@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from inspector.inputs.assignment import split_name
 from inspector.inputs.carry import NONE, has_variables
 from inspector.inputs.decoder import Decoder
-from inspector.inputs.feed import Feed, InputOptions, Origin, OriginKind, carried_inputs, feed, recordings
+from inspector.inputs.feed import Feed, InputOptions, Origin, OriginKind, carried_inputs
+from inspector.inputs.feed_builder import feed, recordings
 from inspector.inputs.folders import input_folder
 from inspector.inputs.tokenizer import tokenizer_for
 from runtime.errors import UsageError

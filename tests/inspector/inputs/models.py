@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from inspector.inputs.feed import InputOptions, feed
+from inspector.inputs.feed import InputOptions
+from inspector.inputs.feed_builder import feed
 from runtime.load import load
 from runtime.model import Graph, Model, Tensor
 from runtime.value import Value

@@ -7,7 +7,8 @@ import pytest
 import safetensors.numpy
 
 import samples
-from inspector.inputs.feed import InputOptions, feed, read_value
+from inspector.inputs.feed import InputOptions, read_value
+from inspector.inputs.feed_builder import feed
 from inspector.job import Job
 from runtime.errors import FileError, OpscopeError, UsageError
 from runtime.load import load

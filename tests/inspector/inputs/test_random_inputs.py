@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import samples
-from inspector.inputs.feed import InputOptions, feed
+from inspector.inputs.feed import InputOptions
+from inspector.inputs.feed_builder import feed
 from runtime.errors import UsageError
 from runtime.execute import run
 from runtime.load import load

@@ -11,7 +11,8 @@ import pytest
 
 import samples
 from inspector.export.kinds import export
-from inspector.inputs.feed import InputOptions, feed
+from inspector.inputs.feed import InputOptions
+from inspector.inputs.feed_builder import feed
 from runtime.errors import FileError
 from runtime.execute import run
 from runtime.load import load
