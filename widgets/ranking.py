@@ -101,17 +101,18 @@ def _best_at_each_position(context: ValueContext, positions: int, width: int, he
     snapshot, plane, palette = context.snapshot, context.plane, context.palette
     meaning, current = snapshot.interpretation, plane.index[positions]
     digits = max(len(str(plane.shape[positions])), 3)
-    name_width = width - digits - 10 if meaning.names else 10
+    name_width = width - digits - 10 if meaning.names else 12
     lines = [[ink(f"{'at':>{digits}} best {_noun(context)}", palette.faint)]]
     for position in window(current, plane.shape[positions], height - 1):
         there = plane.placed(positions, position)
         best = ranked(context, there, 1)
         differs = snapshot.reference is not None and ranked(context, there, 1, "reference").indices != best.indices
-        name = meaning.name_of(best.indices[0]) or str(best.indices[0])
+        name = meaning.name_of(best.indices[0]) or f"{_noun(context)} {best.indices[0]}"
+        look = palette.faint if best.indices[0] == meaning.background else PLAIN
         lines.append(
             [
                 ink(f"{position:>{digits}}", CURSOR if position == current else palette.faint),
-                ink(f" {fitted(name, name_width)}{show_probability(best.probabilities[0]):>7}"),
+                ink(f" {fitted(name, name_width)}{show_probability(best.probabilities[0]):>7}", look),
                 ink(" ≠" if differs else "  ", palette.warning),
             ]
         )

@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+from rich.style import Style
 
-from runtime.text import cells, fitted, show_number
+from runtime.text import cells, fitted
 from runtime.value import Array
 from widgets import heat
 from widgets.grid import CURSOR, FLOAT_WIDTH, number_cell, window
-from widgets.ink import PLAIN, Ink, flowed, ink
+from widgets.ink import PLAIN, Ink, ink
 from widgets.value_context import ValueContext
 
 MAX_NAME = 14
+NO_DETECTION = 0.05  # A class whose highest score is lower is drawn faint, since its own scale magnifies noise.
+_DIM = Style(dim=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,19 +49,6 @@ def row_profiles(context: ValueContext, width: int, height: int) -> DrawnRows:
     return DrawnRows(lines, rows, left, across)
 
 
-def detections(context: ValueContext, width: int) -> list[Ink]:
-    """The best classes of a detector, and the box of the candidate under the cursor."""
-    meaning, plane, palette = context.snapshot.interpretation, context.plane, context.palette
-    if not meaning.detections or plane.rows != meaning.class_axis:
-        return []
-    box = " ".join(map(show_number, plane.cut(context.snapshot.real)[:4, plane.place[1]].tolist()))
-    parts = [[ink(f"box at {plane.place[1]}: ", palette.faint), ink(box), ink("  best: ", palette.faint)]]
-    for each in meaning.detections:
-        name = meaning.name_of(each.row) or f"row {each.row}"
-        parts.append([ink(f"{name} {show_number(each.score, 2)}"), ink(f" at {each.column}  ", palette.faint)])
-    return flowed(parts, width)[:1]
-
-
 def _profile(context: ValueContext, row: int, across: int) -> tuple[Ink, Ink]:
     """The bars of a row, and its range. One high score among thousands must show, so nothing is averaged or clipped."""
     plane, sources, cutoff = context.plane, context.snapshot.sources, context.mask_level(context.source)
@@ -67,7 +57,11 @@ def _profile(context: ValueContext, row: int, across: int) -> tuple[Ink, Ink]:
     kind = heat.ScaleKind.LOG if context.scale is heat.ScaleKind.LOG else heat.ScaleKind.LINEAR
     scale, numbers = heat.Scale.of(every if cutoff is None else every[every > cutoff], kind), lines[context.source]
     ends = [number_cell(float(each), FLOAT_WIDTH, context.palette) for each in (numbers.min(), numbers.max())]
-    return heat.profile(_peaks(numbers, across, signed=scale.signed), scale), ends
+    bars, meaning = heat.profile(_peaks(numbers, across, signed=scale.signed), scale), context.snapshot.interpretation
+    is_class = meaning.detections and plane.rows == meaning.class_axis and row >= len(meaning.box_rows)
+    if is_class and context.source != "error" and every.max() < NO_DETECTION:
+        return [ink(each.text, context.palette.faint + _DIM) for each in bars], ends
+    return bars, ends
 
 
 def _peaks(numbers: Array, count: int, *, signed: bool) -> Array:

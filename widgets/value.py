@@ -12,7 +12,7 @@ from textual.binding import BindingType
 from runtime.display.interpretation import ValueMode
 from runtime.display.scores import show_probability
 from runtime.display.snapshot import Snapshot, bars
-from runtime.text import fitted, show_number
+from runtime.text import fitted, short, show_number
 from widgets.grid import bar_list, grid
 from widgets.heat import Scale, ScaleKind
 from widgets.ink import PLAIN, Ink, beside, flowed, ink, width_of, wrapped
@@ -21,7 +21,7 @@ from widgets.maps import MIN_MAP_WIDTH, channel_maps, plane_maps, shows_colour
 from widgets.palette import Palette, palette_of
 from widgets.plane import Plane
 from widgets.ranking import moved_in_ranking, ranked, ranking
-from widgets.row_profiles import detections, row_profiles
+from widgets.row_profiles import row_profiles
 from widgets.tensor_canvas import TensorCanvas
 from widgets.value_context import ValueContext
 
@@ -128,6 +128,8 @@ class ValueView(TensorCanvas, can_focus=True):
             (heading, width, histogram_rows), lambda: heading(snapshot, width, palette, histogram_rows)
         )
         lines = [*lines, *flowed(_at_cursor(context, mode), width)]
+        if snapshot.interpretation.detections and mode in (ValueMode.TOP, ValueMode.ROWS):
+            lines += flowed([[ink("best: ", palette.faint)], *_best_in_words(context)], width)[:1]
         room = height - len(lines)
         if mode is ValueMode.TOP:
             return lines + ranking(context, width, room)
@@ -138,7 +140,6 @@ class ValueView(TensorCanvas, can_focus=True):
         if mode is ValueMode.CHANNELS:
             return lines + channel_maps(context, width, room)
         if mode is ValueMode.ROWS:
-            lines += detections(context, width)
             return lines + self._rows(context, len(lines), width, height - len(lines))
         return lines + self._map_and_numbers(context, len(lines), width, room, colour=mode is ValueMode.COLOUR)
 
@@ -187,7 +188,8 @@ class ValueStrip(TensorCanvas):
         mode = available_modes(context)[0]
         if height < 4:
             name = ink(fitted(snapshot.name, 20).rstrip() + "  ", palette.written)
-            if mode is ValueMode.TOP and snapshot.interpretation.names and snapshot.first_bad is None:
+            meaning = snapshot.interpretation
+            if meaning.names and (mode is ValueMode.TOP or meaning.detections) and snapshot.first_bad is None:
                 return flowed([[name], *_best_in_words(context)], width)[:1]
             return [_with_sparkline([name, _summary(snapshot, palette)], snapshot, width, palette)]
         left, room = heading(snapshot, 60, palette, height - 3 - len(snapshot.details)), width - 64
@@ -255,6 +257,9 @@ def _at_cursor(context: ValueContext, mode: ValueMode) -> list[Ink]:
         label = "" if len(snapshot.sources) == 1 else f"{'▸' * is_shown}{source} "
         number = show_number(array[plane.index].item(), 7)
         parts.append([ink(f"{label}{number}  ", palette.read if is_shown else PLAIN)])
+    if meaning.box_rows and plane.rows == meaning.class_axis:
+        box = plane.cut(snapshot.real)[:4, plane.place[1]].tolist()
+        parts.append([ink("box ", palette.faint), ink(" ".join(map(show_number, box)))])
     return parts
 
 
@@ -290,13 +295,24 @@ def _vector(context: ValueContext, width: int, height: int) -> list[Ink]:
 
 
 def _best_in_words(context: ValueContext) -> list[Ink]:
-    best, name_of = ranked(context, context.plane, 5), context.snapshot.interpretation.name_of
+    """A detector's highest scores with their places, or else the best classes at the cursor."""
+    meaning, palette = context.snapshot.interpretation, context.palette
+    axis = meaning.class_axis
+    if axis is None:
+        return []
+    if meaning.detections:
+        found = [(each.at[axis], each.score, f"at {max(np.delete(each.at, axis))}  ") for each in meaning.detections]
+    else:
+        best = ranked(context, context.plane, 5)
+        found = [(index, each, " ") for index, each in zip(best.indices, best.probabilities, strict=True)]
+    noun = "row" if meaning.box_rows else "class"
     return [
         [
-            ink(fitted(name_of(index) or str(index), 24).rstrip()),
-            ink(f" {show_probability(each)}  ", context.palette.accent),
+            ink(short(meaning.name_of(index) or f"{noun} {index}")),
+            ink(f" {show_probability(score)} ", palette.accent),
+            ink(place, palette.faint),
         ]
-        for index, each in zip(best.indices, best.probabilities, strict=True)
+        for index, score, place in found
     ]
 
 

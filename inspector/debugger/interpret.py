@@ -1,6 +1,7 @@
 """Telling class scores, detections and images from other tensors, by their shape, contents and place in the model."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from inspector.debugger.class_names import vocabulary_at
 from inspector.debugger.core import Debugger
 from inspector.inputs.tokenizer import tokenizer_path
 from runtime.display.interpretation import Detection, Interpretation, ValueMode
-from runtime.display.scores import ClassNames, line_through, top_indices
+from runtime.display.scores import ClassNames, ScoreKind, line_through, probabilities, top_indices
 from runtime.model import Model
 from runtime.value import Array, Layout, Value, is_float
 
@@ -17,7 +18,11 @@ MAX_OPS_TO_OUTPUT = 4  # Logits are often followed by a softmax, a reshape and a
 MIN_VOCABULARY = 16
 MIN_IMAGE_SIDE = 8
 MIN_DETECTOR_ASPECT = 8  # A detector has many more candidates than numbers for each.
+MIN_QUERIES = 8
 MAX_DETECTIONS = 5
+MAX_LOGIT = 50  # Larger numbers are more likely to be coordinates.
+_SCORES_NAME = re.compile("logit|prob|class|softmax|score", re.IGNORECASE)
+_FEATURES_NAME = re.compile("embed|feat|hidden|pool|state|box|landmark", re.IGNORECASE)
 _BOX = ("box",) * 4
 
 
@@ -38,11 +43,12 @@ def interpret(debugger: Debugger, tensor: int, value: Value, real: Array) -> Int
         return detector
     if not is_output:
         return Interpretation()
-    axis, word = class_axes[0], model.labels[tensor].lower()
-    is_sequence = len(live) == 2 and ("logit" in word or _sums_to_one(real, axis))
-    if is_sequence or (len(live) == 1 and not _is_embedding(real)):
-        return replace(_class_scores(real, axis, None), note=_mismatch(given, real.shape[axis]))
-    return Interpretation()
+    axis, name = class_axes[0], model.labels[tensor]
+    if len(live) > 2 or (len(live) == 2 and not ("logit" in name.lower() or _sums_to_one(real, axis))):
+        return Interpretation()
+    if len(live) == 1 and not (_SCORES_NAME.search(name) or _sums_to_one(real, axis) or _like_logits(real, name)):
+        return Interpretation(class_axis=axis)
+    return replace(_class_scores(real, axis, None), note=_mismatch(given, real.shape[axis]))
 
 
 def names_for(debugger: Debugger, length: int) -> ClassNames | None:
@@ -50,7 +56,7 @@ def names_for(debugger: Debugger, length: int) -> ClassNames | None:
     names, job = debugger.class_names, debugger.job
     if names is None and length >= MIN_VOCABULARY and (path := tokenizer_path(job.model.path, job.options.tokenizer)):
         names = vocabulary_at(path)
-    return names if names and names.fits(length) else None
+    return names.fitted_to(length) if names else None
 
 
 def _leads_to_output(model: Model, tensor: int) -> bool:
@@ -87,8 +93,26 @@ def _class_scores(real: Array, axis: int, names: ClassNames | None) -> Interpret
         place[axis - 1] = real.shape[axis - 1] - 1
     place[axis] = int(top_indices(line_through(real, place, axis), 1)[0])
     is_map = real.ndim == 4 and min(real.shape[1:3]) > 1
-    mode = ValueMode.MAP if is_map else ValueMode.TOP
-    return Interpretation(mode, start=tuple(place), class_axis=axis, names=names)
+    scores = Interpretation(ValueMode.MAP if is_map else ValueMode.TOP, None, tuple(place), axis, names)
+    return scores if is_map or (names and names.are_tokens) else _with_background(real, scores)
+
+
+def _with_background(real: Array, scores: Interpretation) -> Interpretation:
+    """Most of DETR's queries choose "no object", and most CTC frames choose the blank. The others are the answer."""
+    table = real.reshape(-1, real.shape[scores.class_axis or 0])
+    winners = table.argmax(1)
+    background = int(np.bincount(winners).argmax())
+    others = np.flatnonzero(winners != background)
+    if scores.class_axis != real.ndim - 1 or real.ndim < 3 or not 0 < len(others) * 2 <= len(table) >= MIN_QUERIES:
+        return scores
+    best = probabilities(table[others], ScoreKind.of(real.min(), real.max())).max(1)
+    found = tuple(
+        Detection(
+            tuple(map(int, (*np.unravel_index(others[at], real.shape[:-1]), winners[others[at]]))), float(best[at])
+        )
+        for at in top_indices(best, MAX_DETECTIONS)
+    )
+    return replace(scores, start=found[0].at, detections=found, background=background)
 
 
 def _detector(real: Array, live: list[int], names: ClassNames | None, is_output: bool) -> Interpretation | None:
@@ -107,12 +131,14 @@ def _detector(real: Array, live: list[int], names: ClassNames | None, is_output:
         uneven = is_output and count <= 512 and reaches.max() > 20 * np.median(reaches)
         return Interpretation(ValueMode.ROWS, (short, long, None)) if uneven else None
     box_rows = (*_BOX, "objectness") if extra == 1 else _BOX
-    found = _detections(table, len(box_rows)) if has_scores else ()
-    start = {short: found[0].row, long: found[0].column} if found else {}
+    found = tuple(
+        Detection(tuple({short: row, long: column}.get(axis, 0) for axis in range(real.ndim)), score)
+        for row, column, score in (_best_of_each_class(table, len(box_rows)) if has_scores else ())
+    )
     return Interpretation(
         ValueMode.ROWS,
         (short, long, None),
-        tuple(start.get(axis, 0) for axis in range(real.ndim)),
+        found[0].at if found else None,
         short,
         names if is_named else None,
         box_rows,
@@ -121,25 +147,28 @@ def _detector(real: Array, live: list[int], names: ClassNames | None, is_output:
     )
 
 
-def _detections(table: Array, first: int) -> tuple[Detection, ...]:
-    """Where there is an objectness, a class counts only together with it."""
+def _best_of_each_class(table: Array, first: int) -> list[tuple[int, int, float]]:
+    """Row, column and score, highest first. Where there is an objectness, a class counts only together with it."""
     scores = table[first:] * table[first - 1] if first > len(_BOX) else table[first:]
     best = scores.max(1)
     rows = top_indices(best, MAX_DETECTIONS).tolist()
-    return tuple(Detection(first + row, int(scores[row].argmax()), float(best[row])) for row in rows)
+    return [(first + row, int(scores[row].argmax()), float(best[row])) for row in rows]
 
 
 def _sums_to_one(real: Array, axis: int) -> bool:
     return bool(real.min() >= 0 and np.allclose(real.sum(axis, np.float64), 1, atol=0.05))
 
 
-def _is_embedding(real: Array) -> bool:
-    return bool(real.min() < 0 and abs(np.linalg.norm(real.astype(np.float64)) - 1) < 0.01)
+def _like_logits(real: Array, name: str) -> bool:
+    """Embeddings often have a length of 1, and normalised coordinates lie between 0 and 1."""
+    low, high, length = float(real.min()), float(real.max()), np.linalg.norm(real.astype(np.float64))
+    is_plausible = ScoreKind.of(low, high) is ScoreKind.LOGITS and max(-low, high) < MAX_LOGIT
+    return is_plausible and abs(length - 1) > 0.01 and not _FEATURES_NAME.search(name)
 
 
 def _mismatch(names: ClassNames | None, length: int) -> str:
     if names is None:
         return ""
-    advice = " If one is a background class, add a line for it." * (length == names.count + 1)
+    advice = " If one is a background class, add a name for it." * (length == names.count + 1)
     advice += " Remove the header or the background class." * (length == names.count - 1)
     return f"{names.source} is not used: it has {names.count:,} names for {length:,} classes.{advice}"

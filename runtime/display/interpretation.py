@@ -17,10 +17,9 @@ class ValueMode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Detection:
-    """The highest score of one of a detector's classes."""
+    """One of a detector's highest scores."""
 
-    row: int
-    column: int
+    at: tuple[int, ...]
     score: float
 
 
@@ -33,6 +32,7 @@ class Interpretation:
     names: ClassNames | None = None
     box_rows: tuple[str, ...] = ()  # what a detector puts before its classes
     detections: tuple[Detection, ...] = ()
+    background: int | None = None  # the class that wins at most positions, and so stands for nothing found
     colour_axis: int | None = None
     is_bgr: bool = False
     is_attention: bool = False  # Its pages are heads, and -Inf in it is no fault.

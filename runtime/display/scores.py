@@ -1,12 +1,14 @@
 """A tensor read as the scores of classes or tokens: their names, their probabilities and the best of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
 from runtime.value import Array
+
+_BACKGROUND = ("background", "n/a", "???", "dummy")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -17,11 +19,20 @@ class ClassNames:
     numbered: bool = False  # The file states each index, so a class that it leaves out shifts no other.
     are_tokens: bool = False
 
-    def fits(self, length: int) -> bool:
-        """Vocabularies are padded to a round size, and many detectors end with a class that stands for no object."""
+    def fitted_to(self, length: int) -> "ClassNames | None":
+        """The names for an axis of this length; None unless it is certain which name goes with which class.
+
+        Vocabularies are padded to a round size, and many detectors end with a class that stands for no object.
+        """
+        has_background = self.by_index.get(0, "").strip("_<> ").lower() in _BACKGROUND
         if self.are_tokens:
-            return self.count * 0.99 <= length <= self.count * 1.05
-        return length == self.count or (self.numbered and length == self.count + 1)
+            return self if self.count * 0.99 <= length <= self.count * 1.05 else None
+        if length == self.count or (length == self.count + 1 and (self.numbered or has_background)):
+            return self
+        if length == self.count - 1 and has_background:
+            shifted = {index - 1: name for index, name in self.by_index.items() if index}
+            return replace(self, by_index=shifted, count=length)
+        return None
 
     def of(self, index: int) -> str:
         """A token is quoted, since its spaces matter."""

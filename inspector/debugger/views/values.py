@@ -16,7 +16,7 @@ from inspector.debugger.interpret import interpret, names_for
 from inspector.debugger.iterations import iteration_name, iteration_written
 from inspector.debugger.views.tensors import shape_text
 from inspector.report import Block, Report, Row, Table
-from runtime.display.interpretation import Interpretation, ValueMode
+from runtime.display.interpretation import Detection, Interpretation, ValueMode
 from runtime.display.memory_map import MemoryMap
 from runtime.display.scores import ClassNames, ScoreKind, line_through, probabilities, show_probability, top_indices
 from runtime.display.snapshot import Snapshot, bars, has_statistics
@@ -112,25 +112,24 @@ def answer_lines(debugger: Debugger, tensor: int) -> list[str]:
 
 
 def _best(real: Array, meaning: Interpretation) -> list[dict[str, Any]]:
-    """The best classes where the Value pane opens, or a detector's highest scores."""
-    axis, start = meaning.class_axis, meaning.start
-    if axis is None or start is None or meaning.mode not in (ValueMode.TOP, ValueMode.ROWS):
+    """A detector's highest scores, or else the best classes where the Value pane opens."""
+    axis, start, found = meaning.class_axis, meaning.start, meaning.detections
+    if axis is None or start is None or not (found or meaning.mode is ValueMode.TOP):
         return []
-    if meaning.box_rows and meaning.axes:
-        found = [({axis: each.row, meaning.axes[1]: each.column}, each.score) for each in meaning.detections]
-    else:
-        scores = line_through(real, start, axis)
-        shares = probabilities(scores, ScoreKind.of(np.nanmin(real), np.nanmax(real)))
-        found = [({axis: index}, float(shares[index])) for index in top_indices(scores, BEST_SHOWN).tolist()]
+    if not found:
+        scores, whole = line_through(real, start, axis), stats(real)
+        shares = probabilities(scores, ScoreKind.of(whole.min, whole.max))
+        best = top_indices(scores, BEST_SHOWN).tolist()
+        found = tuple(Detection((*start[:axis], index, *start[axis + 1 :]), float(shares[index])) for index in best)
     return [
         {
-            "at": (at := [moved.get(each, position) for each, position in enumerate(start)]),
-            "index": at[axis] - len(meaning.box_rows),
-            "name": meaning.name_of(at[axis]),
-            "value": real[*at].item(),
-            "probability": share,
+            "at": list(each.at),
+            "index": each.at[axis] - len(meaning.box_rows),
+            "name": meaning.name_of(each.at[axis]),
+            "value": real[each.at].item(),
+            "probability": each.score,
         }
-        for moved, share in found
+        for each in found
     ]
 
 
