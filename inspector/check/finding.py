@@ -32,7 +32,7 @@ class Problem(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class OperandOrigin:
     """The input or weight behind a bad operand."""
 
     tensors: tuple[int, ...]
@@ -48,4 +48,4 @@ class Finding:
     op: int | None  # None for an input or a weight
     reason: str  # continues a sentence that begins with the tensor's name; for an engine's bug, whole sentences
     operands: Sequence[Sequence[str]] = ()  # of the op, as the cells of a table
-    origin: Origin | None = None
+    origin: OperandOrigin | None = None

@@ -11,7 +11,7 @@ from enum import Enum, auto
 import networkx as nx
 import numpy as np
 
-from inspector.check.finding import Finding, Origin
+from inspector.check.finding import Finding, OperandOrigin
 from inspector.check.nonfinite import bad_elements, blocks_read, first_index, is_finite
 from inspector.check.op_runs import OpRun, op_runs
 from runtime.call import run_op
@@ -46,7 +46,7 @@ class Element:
         return float(self.value.real[self.index])
 
 
-def find_origin(stepper: Stepper, fault: Finding, tick: Tick) -> Origin | None:
+def find_origin(stepper: Stepper, fault: Finding, tick: Tick) -> OperandOrigin | None:
     """This runs the model again up to the fault, and keeps what each op read."""
     assert fault.tensor is not None
     history, tensor = [], fault.tensor
@@ -128,7 +128,7 @@ def _severity(symptom: Symptom, part: Array) -> Array:
     return np.asarray(np.where(np.isfinite(excess), excess, 0).clip(0))
 
 
-def _source(model: Model, tensor: int, element: Element) -> Origin | None:
+def _source(model: Model, tensor: int, element: Element) -> OperandOrigin | None:
     if tensor not in model.inputs and model.tensors[tensor].data is None:
         return None
     array, place = numbers(element.value), f" at {list(element.index)}" * (element.value.size > 1)
@@ -138,10 +138,10 @@ def _source(model: Model, tensor: int, element: Element) -> Origin | None:
         what = f"is 0{place} and in {zeros - 1:,} more of its {array.size:,} elements"
     else:
         what = f"is {show_number(element.number, 6)}{place}"
-    return Origin((tensor,), f"That comes from {_named(model, tensor)}, which {what}.")
+    return OperandOrigin((tensor,), f"That comes from {_named(model, tensor)}, which {what}.")
 
 
-def _begins_at(stepper: Stepper, run: OpRun, tensor: int, element: Element) -> Origin | None:
+def _begins_at(stepper: Stepper, run: OpRun, tensor: int, element: Element) -> OperandOrigin | None:
     """No operand of this op has the symptom, so name its own weights and the inputs that lead to it."""
     model, op = stepper.model, run.op
     upstream = (model.ops[index] for index in (op.index, *nx.ancestors(dataflow(model), op.index)))
@@ -157,10 +157,10 @@ def _begins_at(stepper: Stepper, run: OpRun, tensor: int, element: Element) -> O
     named = [f"{_named(model, index)} ({_range(value)})" for index, value in list(sources.items())[:MAX_NAMED]]
     more = f" and {len(sources) - MAX_NAMED:,} more" * (len(sources) > MAX_NAMED)
     if element.symptom is Symptom.NONFINITE:
-        return Origin(tuple(sources), f"The op depends on {' and '.join(named)}{more}.") if named else None
+        return OperandOrigin(tuple(sources), f"The op depends on {' and '.join(named)}{more}.") if named else None
     start = {Symptom.ZERO: "The zero", Symptom.NEGATIVE: "The negative value", Symptom.LARGE: "The large value"}
     depends = f", which depends on {' and '.join(named)}{more}" if named else ""
-    return Origin(tuple(sources), f"{start[element.symptom]} first appears in op {op.title}{depends}.")
+    return OperandOrigin(tuple(sources), f"{start[element.symptom]} first appears in op {op.title}{depends}.")
 
 
 def _named(model: Model, tensor: int) -> str:

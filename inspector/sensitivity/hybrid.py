@@ -11,7 +11,7 @@ import numpy as np
 
 from inspector.job import Job
 from inspector.references.inputs import reference_inputs
-from inspector.sensitivity.layers import Boundary, Layer, tensors_read
+from inspector.sensitivity.layers import Boundary, PairedLayer, tensors_read
 from runtime.errors import RunError
 from runtime.execute import State, Stepper
 from runtime.metrics import numbers
@@ -43,7 +43,7 @@ class HybridRuns:
         found = ((each, self.quantised[each.tensor]) for each in outputs)
         return {each.reference: self._for_reference(each, value, self.exact[each.reference]) for each, value in found}
 
-    def trial(self, layers: Sequence[Layer]) -> Mapping[int, Value]:
+    def trial(self, layers: Sequence[PairedLayer]) -> Mapping[int, Value]:
         """The reference's tensors when these layers are quantised. Nothing if an op then fails."""
         if not layers:
             return self.exact
@@ -71,7 +71,9 @@ class HybridRuns:
             return values
         return {}
 
-    def quantised_result(self, layer: Layer, result: Boundary, values: Mapping[int, Value], exact: Value) -> Value:
+    def quantised_result(
+        self, layer: PairedLayer, result: Boundary, values: Mapping[int, Value], exact: Value
+    ) -> Value:
         """Run a layer of the quantised model on the reference's `values`, and give a result in `exact`'s form."""
         model = self._job.model
         read = tensors_read([model.ops[index] for index in layer.ops])

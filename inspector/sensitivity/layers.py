@@ -35,7 +35,7 @@ class Boundary:
 
 
 @dataclass(frozen=True, slots=True)
-class Layer:
+class PairedLayer:
     """It holds indices only, so that it can go to another process."""
 
     results: tuple[Boundary, ...]
@@ -117,7 +117,7 @@ def _is_integer_form(integers: Value | None, floats: Value) -> bool:
     return bool(np.abs(steps - integers.array).max(initial=0) <= 1)
 
 
-def find_layers(model: Model, reference: Model, boundaries: list[Boundary]) -> list[Layer]:
+def find_layers(model: Model, reference: Model, boundaries: list[Boundary]) -> list[PairedLayer]:
     """The boundaries that one op of the reference writes make one layer."""
     by_tensor, references = {each.tensor: each for each in boundaries}, {each.reference for each in boundaries}
     ops_behind, reference_ops_behind = _ops_behind(model, by_tensor), _ops_behind(reference, references)
@@ -130,7 +130,7 @@ def find_layers(model: Model, reference: Model, boundaries: list[Boundary]) -> l
         reference_ops = reference_ops_behind([each.reference for each in results])
         operands = tuple(by_tensor[index] for index in sorted(tensors_read(ops) & by_tensor.keys()))
         layers.append(
-            Layer(
+            PairedLayer(
                 tuple(results),
                 operands,
                 tuple(op.index for op in ops),

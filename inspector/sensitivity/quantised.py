@@ -13,7 +13,7 @@ from inspector.check.nonfinite import has
 from inspector.compare.diff import compare
 from inspector.job import Job
 from inspector.sensitivity.hybrid import HybridRuns
-from inspector.sensitivity.layers import Boundary, Layer, find_boundaries, find_layers
+from inspector.sensitivity.layers import Boundary, PairedLayer, find_boundaries, find_layers
 from inspector.sensitivity.passes import DataSet
 from inspector.sensitivity.quality import Quality, class_score_outputs, quality_of
 from inspector.sensitivity.ranking import Ranking, Selection, rank
@@ -35,7 +35,7 @@ class Experiment:
 
     reference: Job
     needed: frozenset[int] | None  # the reference's ops that run
-    layers: tuple[Layer, ...]  # those that are quantised
+    layers: tuple[PairedLayer, ...]  # those that are quantised
     outputs: tuple[Boundary, ...]
     class_scores: frozenset[int]
 
@@ -59,14 +59,14 @@ class Experiment:
 class QuantisedSensitivity:
     model: Model
     reference: Model
-    layers: Sequence[Layer]
+    layers: Sequence[PairedLayer]
     ranking: Ranking
     curve: Sequence[tuple[int, Quality]]  # with so many of the ranking's first layers in float, starting with none
     kept: int  # the length of the list that is recommended
     notes: Sequence[str]
 
     @property
-    def keep(self) -> list[Layer]:
+    def keep(self) -> list[PairedLayer]:
         return [self.layers[position] for position, _ in self.ranking.layers[: self.kept]]
 
 
@@ -124,12 +124,20 @@ def _prepared(job: Job, reference: Job) -> tuple[Experiment, list[str]]:
         for index in wanted
         if pairs.get(index) not in found
     ]
+    if _stored_bytes(other) < _stored_bytes(model) / 2:
+        notes.append(
+            f"{other.path.name} is much the smaller file. The quantised model comes first, and then the float one."
+        )
     layers = tuple(each for each in _verified_layers(runs, model, other, boundaries) if _is_quantised(runs, each))
     class_scores = class_score_outputs(other, {index: runs.exact[index] for index in found})
     return Experiment(reference, needed, layers, outputs, class_scores), notes
 
 
-def _verified_layers(runs: HybridRuns, model: Model, reference: Model, boundaries: list[Boundary]) -> list[Layer]:
+def _stored_bytes(model: Model) -> int:
+    return sum(each.data.stored_bytes for each in model.tensors if each.data)
+
+
+def _verified_layers(runs: HybridRuns, model: Model, reference: Model, boundaries: list[Boundary]) -> list[PairedLayer]:
     """Heavy quantisation can lead to a wrong pair, which would pass for a harmful layer.
 
     Its ops read other boundaries than its partner's, and give something unrelated from exact operands. Such a pair is
@@ -151,13 +159,13 @@ def _verified_layers(runs: HybridRuns, model: Model, reference: Model, boundarie
         boundaries = [each for each in boundaries if each is not first]
 
 
-def _own_error(runs: HybridRuns, layer: Layer, result: Boundary) -> Measures:
+def _own_error(runs: HybridRuns, layer: PairedLayer, result: Boundary) -> Measures:
     exact = runs.exact[result.reference]
     own = runs.quantised_result(layer, result, runs.exact, exact)
     return measure(numbers(own), numbers(exact)) if own.shape == exact.shape else UNRELATED
 
 
-def _is_quantised(runs: HybridRuns, layer: Layer) -> bool:
+def _is_quantised(runs: HybridRuns, layer: PairedLayer) -> bool:
     """A layer that rounds its results is, even if this input happens to lie on the grid."""
     return any(
         (runs.quantised[each.tensor].quant and not runs.exact[each.reference].quant)

@@ -6,7 +6,7 @@ from typing import Any
 from inspector.check.mixed_precision import keep_options
 from inspector.report import WIDEST_COLUMN, Block, Report, Row, Table
 from inspector.sensitivity.half_precision import HalfPrecisionSensitivity
-from inspector.sensitivity.layers import Layer
+from inspector.sensitivity.layers import PairedLayer
 from inspector.sensitivity.quality import Quality
 from inspector.sensitivity.quantised import HARMLESS_BELOW, QuantisedSensitivity
 from inspector.sensitivity.recipes import op_name, recipe_for
@@ -26,10 +26,10 @@ def quantised_report(found: QuantisedSensitivity, skipped: Mapping[str, str], to
     # A quantiser takes the names of the float model that it reads.
     source = reference if reference.format == model.format else model
 
-    def named_ops(layer: Layer) -> list[Op]:
+    def named_ops(layer: PairedLayer) -> list[Op]:
         return [source.ops[index] for index in (layer.reference_ops if source is reference else [layer.main_op])]
 
-    def location(layer: Layer) -> Location:
+    def location(layer: PairedLayer) -> Location:
         return locate(reference, reference.ops[layer.main_reference_op]) or locate(model, model.ops[layer.main_op])
 
     ranked = [(found.layers[position], quality) for position, quality in ranking.layers]
