@@ -227,7 +227,3 @@ def keep_report(model: Model, found: KeepList) -> Report:
     if found.runs >= MAX_RUNS:
         blocks.append(Line(f"The search stopped after {MAX_RUNS} runs, so fewer may do.", "note"))
     return Report(blocks, data)
-
-
-def rescue_report(job: Job, tick: Tick = lambda: None) -> Report:
-    return keep_report(job.model, find_keep_list(job, tick))

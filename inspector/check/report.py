@@ -59,8 +59,8 @@ def debugger_commands(summary: CheckSummary) -> list[str]:
     first, shown = next(iter(summary.faults), None), summary.first_failing
     if first is None or first.kind not in (Problem.NAN, Problem.INF, Problem.WEIGHT):
         return []
-    go_to_run = [f"run {shown.number}"] if shown and shown.number and first is shown.fault else []
-    return [*go_to_run, f"print %{first.tensor}" if first.op is None else f"until #{first.op}"]
+    go_to_run = [f"switch {shown.number}"] if shown and shown.number and first is shown.fault else []
+    return [*go_to_run, f"print %{first.tensor}" if first.op is None else f"advance #{first.op}"]
 
 
 def _no_fault(summary: CheckSummary) -> Iterator[Block]:

@@ -1,4 +1,5 @@
 import json
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -199,6 +200,13 @@ class TestSequences:
         data = json.loads(out)
         assert (status, data["first"]["input"], data["first"]["run"]) == (1, "c.npy", 2)
         assert [each["input"] for each in data["unchecked"]] == ["a.npy"]
+
+    def test_the_next_command_stops_at_the_fault(self, opscope, folder):
+        np.save(folder / "in/a.npy", np.float32([1, 2]))
+        np.save(folder / "in/c.npy", np.float32([1, -2]))
+        out = opscope("check", folder / "net.onnx", "-i", folder / "in", "--all")[1]
+        status, out, _ = opscope(*shlex.split(out.split("To look at it: opscope ")[1]), "--batch")
+        assert (status, "c.npy" in out, "1 NaN" in out) == (0, True, True)
 
     @staticmethod
     def accumulating(steps, precision=None):
