@@ -206,7 +206,7 @@ class TestSequences:
         np.save(folder / "in/c.npy", np.float32([1, -2]))
         out = opscope("check", folder / "net.onnx", "-i", folder / "in", "--all")[1]
         status, out, _ = opscope(*shlex.split(out.split("To look at it: opscope ")[1]), "--batch")
-        assert (status, "c.npy" in out, "1 NaN" in out) == (0, True, True)
+        assert (status, "c.npy" in out, "[1, nan]" in out) == (0, True, True)
 
     @staticmethod
     def accumulating(steps, precision=None):
