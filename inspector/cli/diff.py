@@ -9,6 +9,7 @@ import click
 
 import samples
 from inspector.cli.debug import labels_option
+from inspector.cli.driver_options import driver_options
 from inspector.cli.memory_option import memory_option
 from inspector.cli.options import FILE, jobs_option, json_option, show, takes_job, tell, tell_assumptions
 from inspector.compare.comparison import Comparison
@@ -18,7 +19,10 @@ from inspector.compare.explain.bug_report import bug_report
 from inspector.export.atomic_write import check_file_target, write_text
 from inspector.inputs.app_input import diagnose
 from inspector.job import Job
+from inspector.references.base import ReferenceFailure
+from inspector.references.failure import failure_report
 from inspector.references.kinds import open_reference
+from inspector.references.process import DriverOptions
 from inspector.report import Report
 from runtime.display.scores import ClassNames
 from runtime.errors import UsageError
@@ -47,6 +51,7 @@ ROWS = 24
     "--report", "report_path", type=FILE, metavar="FILE.md", help="Write a bug report, with no weights in it."
 )
 @click.option("--tui", is_flag=True, help="Open the debugger at the first difference.")
+@driver_options
 @labels_option
 @memory_option
 @jobs_option
@@ -60,6 +65,7 @@ def diff(
     everything: bool,
     report_path: Path | None,
     tui: bool,
+    driver: DriverOptions,
     class_names: ClassNames | None,
     memory: int,
     executor: Executor | None,
@@ -91,12 +97,17 @@ def diff(
         tell_assumptions(job)
         show(Report(buffer.blocks, {"app_input": buffer.data}), as_json)
         sys.exit(_buffer_status(buffer))
-    other = open_reference(job, reference)
+    other = open_reference(job, reference, driver)
     if report_path:
         check_file_target(report_path)
-    comparison = compare(
-        job, other, isolate=isolate, tolerance=tolerance, memory=memory, executor=executor, progress=True
-    )
+    try:
+        comparison = compare(
+            job, other, isolate=isolate, tolerance=tolerance, memory=memory, executor=executor, progress=True
+        )
+    except ReferenceFailure as failure:
+        tell_assumptions(job)
+        show(failure_report(job, failure, memory), as_json)
+        sys.exit(1)
     tell_assumptions(comparison.run.job)
     tell(*comparison.notes)
     if report_path:

@@ -30,16 +30,40 @@ class Claim:
     reader: Op | None = None  # the op whose operand it is
 
 
+@dataclass(frozen=True, slots=True)
+class Producer:
+    """The engine or framework behind a run, as its driver found it."""
+
+    name: str
+    version: str
+    backend: str  # the one that really ran
+    settings: Mapping[str, str]
+
+    def __str__(self) -> str:
+        settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
+        return f"{self.name} {self.version} on the {self.backend}" + f" ({settings})" * bool(settings)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class ReferenceRun:
     record: RunRecord
     claims: Mapping[int, Claim] = field(default_factory=dict)  # by the reference's tensor
     notes: Sequence[str] = ()  # sentences on what was assumed or left out
     by_engine: bool = False  # The model's own engine computed it, so it shows whether that engine's bugs strike.
+    producer: Producer | None = None
 
 
 class ReferenceFailure(OpscopeError):
     """The engine refused the model, aborted or hung. That is a finding about the model, and no bad usage."""
+
+    def __init__(self, summary: str, kind: str, last_words: Sequence[str] = ()) -> None:
+        super().__init__(summary, kind, last_words)  # It may have to come back from another process.
+        self.summary, self.last_words = summary, last_words
+        self.kind = kind  # refused, aborted or hung
+        self.run = 0  # the number of the run in which it happened
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.summary + " Its last words were:" * bool(self.last_words), *self.last_words])
 
 
 class Reference(ABC):

@@ -1,20 +1,36 @@
 """From what the user names to a reference."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from inspector.job import Job
 from inspector.references.base import Reference
 from inspector.references.dump import DumpReference
 from inspector.references.dumps import is_dump
+from inspector.references.engine import EngineReference
 from inspector.references.model import ModelReference
+from inspector.references.process import DriverOptions
+from runtime.errors import FileError, UsageError
 from runtime.load import load
 from runtime.model import Model
 
+_ENGINE = re.compile(r"engine(?::(\w*))?")
 
-def open_reference(job: Job, reference: Reference | Model | str | Path) -> Reference:
+
+def open_reference(
+    job: Job, reference: Reference | Model | str | Path, options: DriverOptions | None = None
+) -> Reference:
     if isinstance(reference, Reference):
         return reference
     if isinstance(reference, Model):
         return ModelReference(job, reference)
     path = Path(reference)
+    if engine := _ENGINE.fullmatch(str(reference)):
+        with suppress(FileError):  # A folder of this name counts only if it is a dump.
+            if path.is_dir() and not (options and options.settings):
+                return DumpReference(job, path)
+        return EngineReference(job, options, engine[1])
+    if options and options.settings:
+        raise UsageError(f"--engine-option is for the reference `engine`, and the reference here is {path}.")
     return DumpReference(job, path) if is_dump(path) else ModelReference(job, load(path))

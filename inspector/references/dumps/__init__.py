@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from inspector.references.base import ReferenceRun
-from inspector.references.dumps import arrays, mge, mnn, ms
+from inspector.references.dumps import arrays, driver, mge, mnn, ms
 from inspector.references.dumps.entry import as_run
 from inspector.tensor_files.arrays import holds_arrays, read_arrays, read_npy
 from inspector.tensor_files.reading import reading, unreadable
@@ -16,6 +16,8 @@ def is_dump(path: Path) -> bool:
 
 def read_dump(path: Path, model: Model, run: int | None = None) -> ReferenceRun:
     """Each tensor there, with the tensor of the model that its name points to."""
+    if driver.is_driver_dump(path):
+        return driver.read(path, model)
     if holds_arrays(path):
         return as_run(arrays.read(read_arrays(path, run=run), model))
     if not path.is_dir():

@@ -55,7 +55,10 @@ class CommandNames:
             return Claim((self.model.outputs[0] if len(self.model.outputs) == 1 else None), Trust.NAMED)
         if not (parts := _SLOT.fullmatch(name)):
             return None
-        command, slot = parts.groups()
+        return self.result(*parts.groups())
+
+    def result(self, command: str, slot: str) -> Claim:
+        command = _spelt(command)
         if op := self.ops.get(command):
             return Claim(in_slot(op.outputs, slot), Trust.CERTAIN)
         if op := self.ops.get(command.removeprefix("Input_")):

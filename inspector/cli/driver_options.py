@@ -1,0 +1,42 @@
+"""The options of every command that starts an engine or PyTorch."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from inspector.references.process import DEFAULT_TIMEOUT, PYTHON_VARIABLE, DriverOptions, parse_settings
+
+
+def driver_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives the command `driver: DriverOptions`."""
+
+    @click.option(
+        "--python",
+        metavar="PATH",
+        help=f"The interpreter that has the engine or PyTorch. The default is ${PYTHON_VARIABLE}, or else opscope's.",
+    )
+    @click.option(
+        "-E",
+        "--engine-option",
+        "engine_options",
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="A setting of the engine, such as threads=4, precision=fp16, optimization=basic or delegate=none.",
+    )
+    @click.option(
+        "--timeout",
+        type=click.IntRange(1, 1_000_000),
+        default=DEFAULT_TIMEOUT,
+        show_default=True,
+        metavar="SECONDS",
+        help="How long the engine or PyTorch may take for one run.",
+    )
+    @wraps(command)
+    def with_driver(
+        *arguments: Any, python: str | None, engine_options: tuple[str, ...], timeout: int, **rest: Any
+    ) -> Any:
+        return command(*arguments, driver=DriverOptions(python, parse_settings(engine_options), timeout), **rest)
+
+    return with_driver

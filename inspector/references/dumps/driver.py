@@ -1,0 +1,106 @@
+"""The folder that a driver wrote, here or on another machine: an ordinary dump whose manifest says more."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from inspector.references.base import Claim, Producer, ReferenceRun, Trust
+from inspector.references.dumps.entry import DumpEntry, as_run, in_slot, ops_by_file_name
+from inspector.references.dumps.mnn import CommandNames
+from inspector.tensor_files import manifest
+from inspector.tensor_files.arrays import read_npy
+from inspector.tensor_files.reading import explaining, inside
+from runtime.graph.shapes import infer
+from runtime.metrics import measure, numbers
+from runtime.model import Model, Trait
+from runtime.record import DEFAULT_MEMORY
+from runtime.spill import Spill
+from runtime.text import show_number
+from runtime.value import Quantization, Value
+
+Entry = Mapping[str, Any]
+
+_DAMAGED = (KeyError, TypeError, ValueError, IndexError, AttributeError)  # what wrong keys in a manifest lead to
+_ROUNDING = 1e-4  # Up to this, a watched run counts as the same as a plain one.
+
+
+def is_driver_dump(path: Path) -> bool:
+    is_one_run = path.is_dir() and manifest.is_dump(path) and manifest.run_paths(path) is None
+    return is_one_run and "driver" in manifest.read_manifest(path)
+
+
+def read(folder: Path, model: Model, memory: int = DEFAULT_MEMORY) -> ReferenceRun:
+    document, spill = manifest.read_manifest(folder), Spill(memory)
+    entries = document["tensors"]
+    values = [spill.hold(Value.of(read_npy(inside(folder, entry["file"])))) for entry in entries]
+    with explaining(folder / manifest.NAME, *_DAMAGED):
+        about = document["driver"]
+        settings = {str(key): str(value) for key, value in about["settings"].items()}
+        producer = Producer(str(about["name"]), str(about["version"]), str(about["backend"]), settings)
+        run = _EngineDump(model, entries, values).run()
+        return replace(run, producer=producer, notes=[*map(str, about["notes"]), *run.notes])
+
+
+class _EngineDump:
+    def __init__(self, model: Model, entries: Sequence[Entry], values: Sequence[Value]) -> None:
+        self.model, self.tensors = model, list(zip(entries, values, strict=True))
+        self.commands, self.ops = CommandNames(model), ops_by_file_name(model, str)
+
+    def run(self) -> ReferenceRun:
+        """The outputs are those of the plain run, unless the model's random samples are known only for the other."""
+        watched, plain = self._with_role("watched output"), self._with_role("output")
+        is_random = any(Trait.RANDOM in op.traits for op in self.model.ops)
+        found = [self._entry(entry, value) for entry, value in self.tensors if entry.get("role") != "watched output"]
+        if is_random:
+            found = [replace(each, value=watched.get(each.claim.tensor, each.value)) for each in found]
+        run = as_run(found, by_engine=True)
+        errors = (_error(value, plain[tensor]) for tensor, value in watched.items())
+        if is_random or (error := max(errors, default=0.0)) <= _ROUNDING:
+            return run
+        note = (
+            f"Reading the inner tensors changed the engine's outputs, by {show_number(error, 2)}. The outputs here are "
+            "those of a plain run, so the first wrong op may lie earlier than it seems."
+        )
+        return replace(run, notes=[*run.notes, note])
+
+    def _with_role(self, role: str) -> dict[int | None, Value]:
+        return {self._tensor(entry): value for entry, value in self.tensors if entry.get("role") == role}
+
+    def _tensor(self, entry: Entry) -> int | None:
+        index, tensors = entry.get("index", -1), self.model.tensors
+        if 0 <= index < len(tensors) and entry["name"].removesuffix(" (watched)") == tensors[index].name:
+            return index
+        return self.model.tensor_by_label.get(entry.get("tensor", entry["name"]))
+
+    def _entry(self, entry: Entry, value: Value) -> DumpEntry:
+        if "command" in entry:  # MNN may give a command's result another shape than the tensor has in the file.
+            claim = self.commands.result(entry["command"], str(entry["slot"]))
+            return DumpEntry(entry["name"], Value.of(value.array.ravel()), claim)
+        tensor = self._tensor(entry)
+        is_optimised = "op" in entry  # The optimiser may have given the name to another value.
+        if tensor is None and is_optimised and (op := self.ops.get(entry["op"])):
+            tensor = in_slot(op.outputs, str(entry["slot"]))
+        if entry.get("padded_channels") and len(shape := self._shapes.get(tensor, ())) == 4:
+            value = Value.of(value.array[:, : shape[1]])
+        if grid := entry.get("quantization"):
+            limits, scale = np.iinfo(value.dtype), np.array(grid["scale"], np.float32).reshape(1)
+            zero_point = np.array(grid["zero_point"], np.int64).reshape(1)
+            value = value.with_quant(Quantization(scale, zero_point, int(limits.min), int(limits.max)))
+        trust = Trust.GUESS if tensor is None else Trust.NAMED if is_optimised else Trust.CERTAIN
+        label = entry["name"] if tensor is None or is_optimised else self.model.labels[tensor]
+        return DumpEntry(label, value, Claim(tensor, trust))
+
+    @cached_property
+    def _shapes(self) -> Mapping[int | None, tuple[int, ...]]:
+        inputs = {tensor: value for tensor, value in self._with_role("input").items() if tensor is not None}
+        inference = infer(self.model, {tensor: value.without_data() for tensor, value in inputs.items()})
+        return {tensor: each.value.shape for tensor, each in inference.tensors.items() if each.value}
+
+
+def _error(got: Value, want: Value) -> float:
+    with np.errstate(all="ignore"):
+        return measure(numbers(got), numbers(want)).error if got.shape == want.shape else float("inf")

@@ -1,0 +1,33 @@
+"""The answer of `diff` when the engine refuses a model, aborts or hangs."""
+
+from inspector.job import Job
+from inspector.references.base import ReferenceFailure
+from inspector.report import Block, Report
+from runtime.formats.registry import FORMATS
+from runtime.record import record_run
+from runtime.text import Line
+
+MAX_BUGS = 3
+
+
+def failure_report(job: Job, failure: ReferenceFailure, memory: int) -> Report:
+    """It has the keys of any other answer. opscope's own run tells whether the model or the engine is to blame."""
+    job = (job.sequence.independent and failure.run and job.run(failure.run).job) or job
+    model, own = job.model, record_run(job.stepper(), memory=memory)
+    headline, *words = str(failure).splitlines()
+    blocks: list[Block] = [Line(headline, "heading"), *words]
+    if len(job.sequence) > 1:
+        blocks.append(f"This was on {job.sequence.name(failure.run)}.")
+    remarks = [{"kind": f"engine {failure.kind}", "verdict": "differ", "message": str(failure), "op": None}]
+    if own.failure:
+        blocks.append(Line(f"opscope cannot run it on this input either. {own.failure}", "warning", own.failure.op))
+    elif job.feed.number == failure.run:
+        blocks.append(f"opscope runs {model.path.name} to its end on the same input.")
+    bugs = [bug for bug in FORMATS[model.format].engine_bugs(model, own.values) if not bug.harmless]
+    for bug in bugs[:MAX_BUGS]:
+        op = model.ops[bug.op]
+        blocks.append(Line(f"Known engine bug at op {op.title}: {bug.message}", "warning", bug.op))
+        remarks.append({"kind": "engine bug", "verdict": "differ", "message": bug.message, "op": op.name})
+    about = {"kind": failure.kind, "last_words": list(failure.last_words), "run": failure.run}
+    data = {"verdict": "differ", "first": None, "worst": None, "failure": about, "remarks": remarks}
+    return Report(blocks, data | {key: [] for key in ("suspects", "pairs", "unpaired", "runs", "totals")})
