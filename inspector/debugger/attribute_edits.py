@@ -13,7 +13,7 @@ from inspector.debugger.core import Debugger
 from inspector.debugger.edits import AttributeEdit
 from inspector.debugger.expressions import Expression, unquoted
 from runtime.call import ControlFlow, ValueOf, run_op
-from runtime.errors import NotKnownYet, RunError, UsageError, unknown_name
+from runtime.errors import NotKnownYet, RunError, UsageError
 from runtime.formats.flat import EnumWord
 from runtime.formats.registry import FORMATS
 from runtime.metrics import is_numeric
@@ -23,6 +23,7 @@ from runtime.text import plural, show_number
 from runtime.value import Value, show_shape
 
 MAX_ITEMS = 4096  # of a list
+MAX_LISTED = 24  # names of attributes in a message
 _TARGET = re.compile(r"(`[^`]*`|.+?)\.([A-Za-z_][\w .]*?)\s*(\[.*\])?")
 _NEXT_ASSIGNMENT = re.compile(r",\s*([A-Za-z_][\w .]*?)\s*=(?!=)")
 _TRUTH = {"yes": True, "true": True, "on": True, "1": True, "no": False, "false": False, "off": False, "0": False}
@@ -44,8 +45,9 @@ def attribute_edit(debugger: Debugger, target: str, source: str) -> AttributeEdi
         raise UsageError(f"The attributes of {ops[0].title} cannot be set, since it is no op that computes by itself.")
     chosen = [op for op in editable if _keys(_known(model, op), first.partition(".")[0])]
     if not chosen and len(editable) > 1:
-        names = dict.fromkeys(name for op in editable for name in _known(model, op))
-        raise UsageError(f"In these {plural(len(editable), 'op')}: {unknown_name('attribute', first, names)}")
+        names = list(dict.fromkeys(name for op in editable for name in _known(model, op)))
+        listed = ", ".join(names[:MAX_LISTED]) + " and more" * (len(names) > MAX_LISTED) or "none"
+        raise UsageError(f"None of these {len(editable):,} ops has an attribute {first!r}. They have {listed}.")
     after = {op.index: _changed(debugger, op, assignments) for op in chosen or editable}
     for op in after.values():
         _check_it_runs(debugger, op)
@@ -60,26 +62,31 @@ def changes_in_words(edit: AttributeEdit) -> str:
 
 
 def effect_in_words(debugger: Debugger, edit: AttributeEdit) -> str:
-    """What the edit does to the first of its ops; empty while the run has not reached that op."""
-    index, precision = min(edit.after), debugger.job.precision
-    op, history = debugger.model.ops[index], debugger.history
-    time = next((at for at, moment in enumerate(history.moments) if moment.op and moment.op.index == index), None)
-    if time is None or not op.writes:
+    """What the edit does to the first of its ops that has run; empty if none has. It is refused if that op fails."""
+    history, model, precision = debugger.history, debugger.model, debugger.job.precision
+    reached = ((time, each.op) for time, each in enumerate(history.moments) if each.op and each.op.index in edit.after)
+    time, op = next(reached, (0, None))
+    if op is None or not op.writes:
         return ""
-    value_of, tensor = partial(history.stepper.lookup, history.state(time)), op.writes[0]
-    with suppress(RunError, ControlFlow, NotKnownYet, KeyError):
-        old, new = (
-            run_op(debugger.model, ops[index], value_of, precision)[tensor] for ops in (edit.before, edit.after)
-        )
-        if old.shape != new.shape:
-            return f"Its result was {show_shape(old.shape)}, and is now {show_shape(new.shape)}."
-        if is_numeric(old) and is_numeric(new):
-            if np.array_equal(old.real, new.real, equal_nan=True):
-                return "On this input, its result stays the same."
-            with np.errstate(all="ignore"):
-                change = np.abs(np.subtract(old.real, new.real, dtype=np.float64))[old.real != new.real].max()
-            return f"Its result changes by up to {show_number(float(change), 3)}."
-    return ""
+    value_of = partial(history.stepper.lookup, history.state(time))
+    try:
+        old = run_op(model, edit.before[op.index], value_of, precision).get(op.writes[0])
+    except (RunError, ControlFlow, NotKnownYet):
+        return ""
+    try:
+        new = run_op(model, edit.after[op.index], value_of, precision).get(op.writes[0])
+    except RunError as error:
+        raise _refusal(error) from error
+    if old is None or new is None or not (is_numeric(old) and is_numeric(new)):
+        return ""
+    subject = "Its result" if len(edit.after) == 1 else f"The result of #{op.index}"
+    if old.shape != new.shape:
+        return f"{subject} was {show_shape(old.shape)}, and is now {show_shape(new.shape)}."
+    if np.array_equal(old.real, new.real, equal_nan=True):
+        return f"{subject} stays the same on this input."
+    with np.errstate(all="ignore"):
+        change = np.abs(np.subtract(old.real, new.real, dtype=np.float64))[old.real != new.real].max()
+    return f"{subject} changes by up to {show_number(float(change), 3)}."
 
 
 def _ops_and_attribute(model: Model, target: str) -> tuple[tuple[Op, ...], str] | None:
@@ -96,6 +103,8 @@ def _ops_and_attribute(model: Model, target: str) -> tuple[tuple[Op, ...], str] 
         if whole[3]:
             raise UsageError(f"There is no tensor named {name!r}. An attribute is set whole, as in {name} = [1, 1].")
         return ops, name[dot + 1 :]
+    if target.startswith(("#", "`")) and not whole[3]:  # It can only have been meant as an op.
+        model.find_ops(unquoted(whole[1]))
     return None
 
 
@@ -138,6 +147,8 @@ def _assigned(debugger: Debugger, op: Op, known: Mapping[str, Any], path: str, t
     old = known[keys[0]]
     if isinstance(old, Mapping) and inner:
         return {keys[0]: {**old, **_assigned(debugger, op, old, inner, text)}}
+    if isinstance(old, tuple) and any(isinstance(each, Mapping | tuple) for each in old):
+        raise UsageError(f"The attribute {name} of {op.title} is a list of tables or lists, which cannot be set.")
     try:
         if len(keys) == 1 and not inner:
             return {keys[0]: _parsed(debugger, old, text)}
@@ -152,6 +163,8 @@ def _assigned(debugger: Debugger, op: Op, known: Mapping[str, Any], path: str, t
 def _parsed(debugger: Debugger, like: Any, text: str) -> Any:
     """A value of the same type as `like`. The ValueError says what that type is."""
     word = unquoted(text)
+    if not text:
+        raise ValueError("a value")
     if isinstance(like, bool):
         if word.lower() not in _TRUTH:
             raise ValueError("yes or no")
@@ -166,7 +179,7 @@ def _parsed(debugger: Debugger, like: Any, text: str) -> Any:
         if not re.fullmatch(r"[A-Za-z_][\w.+-]*", word):
             raise ValueError("a word" + f" such as {like}" * bool(like))
         return word
-    if isinstance(like, tuple) and not any(isinstance(each, Mapping | tuple) for each in like):
+    if isinstance(like, tuple):
         inside = text.strip("[]() ")
         items = (
             re.split(r"\s*,\s*" if "," in inside else r"\s+|(?<=\d)[x×](?=\d)", inside.rstrip(",")) if inside else []
@@ -179,7 +192,7 @@ def _parsed(debugger: Debugger, like: Any, text: str) -> Any:
             raise ValueError(f"a list in which each item is {error}") from None
     if isinstance(like, int | float):
         return _number(debugger, word, whole=isinstance(like, int))
-    raise ValueError("a table of values. Set one of its fields, as in OP.TABLE.FIELD")
+    raise ValueError("one field at a time, as in OP.TABLE.FIELD")
 
 
 def _number(debugger: Debugger, text: str, *, whole: bool) -> float:
@@ -208,7 +221,11 @@ def _check_it_runs(debugger: Debugger, op: Op) -> None:
     if (error := _failure(debugger.model, op, value_of)) and not _failure(
         debugger.model, debugger.model.ops[op.index], value_of
     ):
-        raise UsageError(f"Nothing was changed, since it would then fail. {error}")
+        raise _refusal(error)
+
+
+def _refusal(error: RunError) -> UsageError:
+    return UsageError(f"Nothing was changed, since the op would then fail. {error}")
 
 
 def _failure(model: Model, op: Op, value_of: ValueOf) -> RunError | None:

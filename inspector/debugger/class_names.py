@@ -15,7 +15,8 @@ from runtime.files_read import FileVersion
 MAX_BYTES = 256 << 20
 MAX_INDEX = 1 << 30
 
-_NUMBERED = re.compile(r"""\{?\s*["']?(\d{1,9})["']?(?:\s*[:,;|]\s*|\s+)(\S.*?)[,;}]*""")
+_NUMBERED = re.compile(r"""\{?\s*["']?(\d{1,9})(?:\.0)?["']?(?:\s*[:,;|]\s*|\s+)(\S.*?)[,;}]*""")
+_NUMBER_LAST = re.compile(r"(.+?)(?:\s*[,;]\s*|\s+)(\d{1,9})")
 _FORMS = "a list of names, a map between numbers and names, a config.json with id2label, or a tokenizer.json"
 
 # A byte-level tokenizer writes each byte as one visible character: itself, or else the next one from U+0100 on.
@@ -55,19 +56,29 @@ def _from_lines(source: str, lines: Sequence[str]) -> ClassNames:
 
     Other numbers stay a part of the name, since `1 star` and `20 km/h` are names too.
     """
-    lines = [line.strip() for line in lines if line.strip(" \t,;") or line in (",", ";")]
-    if any("\0" in line for line in lines):
+    names = [line.strip().replace("\xa0", " ") for line in lines if line.strip()]
+    if any("\0" in line for line in names):
         raise UnicodeError
+    lines = [line for line in names if line.strip(",;\t")]  # A spreadsheet writes an empty row as its separators.
     matches = [_NUMBERED.fullmatch(line) for line in lines]
     start = next((at for at, found in enumerate(matches) if found and int(found[1]) == 0), len(lines))
     pairs = [(int(found[1]), found[2]) for found in matches[start:] if found]
     if len(pairs) < 2 or len(pairs) * 2 <= len(lines) - 3:
-        return ClassNames(source, dict(enumerate(lines)), len(lines))
+        return _with_numbers_last(source, lines) or ClassNames(source, dict(enumerate(names)), len(names))
     if stray := next((line for line, found in zip(lines[start:], matches[start:], strict=True) if not found), None):
         raise ValueError(f"most of its lines have a number and a name, but {stray[:40]!r} does not")
     if wrong := next((later for (earlier, _), (later, _) in pairwise(pairs) if later <= earlier), None):
         raise ValueError(f"its lines are numbered, but {wrong} comes twice or out of order")
     return _numbered(source, [(index, _unquoted(name)) for index, name in pairs])
+
+
+def _with_numbers_last(source: str, lines: Sequence[str]) -> ClassNames | None:
+    """Lines such as `hen 2`, as in a speech model's tokens.txt. In `class 0` and `class 1` the number is the name."""
+    matches = [_NUMBER_LAST.fullmatch(line) for line in lines]
+    pairs = [(int(found[2]), _unquoted(found[1])) for found in matches if found]
+    indices, distinct = sorted(index for index, _ in pairs), {name for _, name in pairs}
+    is_table = all(matches[1:]) and indices == list(range(len(pairs))) and len(distinct) * 2 > max(len(pairs), 2)
+    return _numbered(source, pairs) if is_table else None
 
 
 def _unquoted(name: str) -> str:
@@ -103,7 +114,7 @@ def _numbered(source: str, pairs: Sequence[tuple[int, str]], *, are_tokens: bool
     names: dict[int, str] = {}
     for index, name in pairs:
         if type(index) is not int or not 0 <= index < MAX_INDEX:
-            raise ValueError(f"{name[:40]!r} has the number {str(index)[:40]}, which is no index")
+            raise ValueError(f"{name[:40]!r} has {repr(index)[:40]} for its number, which is no index")
         if names.setdefault(index, name) != name:
             raise ValueError(f"it gives the number {index} to both {names[index][:40]!r} and {name[:40]!r}")
     # Names that begin at 1 may be counted from 1, or leave out a background class. Only an exact length tells.

@@ -6,11 +6,14 @@ from rich.cells import cell_len
 
 from runtime.display.lanes import MAX_LANES, LaneNode, draw_lanes
 from runtime.display.memory_map import MemoryMap
+from runtime.display.snapshot import Snapshot
 from runtime.layout import channels_first, packed
 from runtime.text import fitted
 from runtime.value import Layout, Value
 from widgets import heat
+from widgets.grid import bar_list
 from widgets.ink import PLAIN, ink, strip_of
+from widgets.palette import DARK
 from widgets.plane import Plane
 
 
@@ -80,3 +83,31 @@ def test_the_cursor_stays_on_its_element_whichever_axes_are_shown(turns):
     for role in turns:
         plane = plane.with_next_axis(role)
     assert plane.cut(array)[plane.place] == array[1, 2, 0, 3]
+
+
+@pytest.mark.parametrize("fill", [-np.inf, -1e4, np.finfo(np.float32).min])
+def test_a_mask_takes_no_part_in_the_colours(fill):
+    scores = np.where(np.tri(40), np.linspace(1, 2, 40), fill).astype(np.float32)
+    snapshot = Snapshot.of("scores", Value.of(scores))
+    pixels = heat.resampled(scores, (10, 10), mask=snapshot.mask.cutoff)
+    scale = heat.Scale.of(pixels)
+    assert snapshot.span == (1, 2) and snapshot.first_bad is None and 1 <= scale.low < scale.high <= 2
+    assert np.isneginf(pixels).tolist() == (np.tri(10) == 0).tolist()
+
+
+@pytest.mark.parametrize("odd", [[-np.inf], [-np.inf] * 100 + [np.nan], [-np.inf] * 100 + [np.inf]])
+def test_an_overflow_is_no_mask(odd):
+    snapshot = Snapshot.of("x", Value.of(np.array([*odd, *np.ones(500)], np.float32)))
+    assert snapshot.mask is None and snapshot.first_bad == (0,)
+
+
+def test_one_outlier_flattens_only_the_linear_scale():
+    pixels = np.append(np.random.default_rng(0).normal(size=999), 24_000)
+    used = {kind: len(set(heat.Scale.of(pixels, kind).levels(pixels).tolist())) for kind in heat.ScaleKind}
+    assert used["linear"] == 2 and used["percentile"] > 30 and used["log"] > 8
+    assert heat.Scale.of(pixels, heat.ScaleKind.PERCENTILE).ends[1].startswith("≥")
+
+
+def test_the_bar_of_a_negative_number_goes_left():
+    lines = ["".join(cell.text for cell in line) for line in bar_list(np.array([-3.0, 1]), 0, (-3, 1), 80, 2, DARK)]
+    assert lines[0].rindex("█") + 1 == lines[1].index("█")

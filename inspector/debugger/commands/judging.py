@@ -59,7 +59,8 @@ def diff(debugger: Debugger, text: str) -> Report:
         debugger.compare_with(comparison)
     if debugger.edits:
         change = _change_in_error(last, comparison) if last and not path and last is not comparison else ""
-        blocks.append(Line(f"This is with your {plural(len(debugger.edits), 'edit')}, not the file as it is.{change}"))
+        edits = plural(len(debugger.edits), "edit")
+        blocks.append(Line(f"This is the model with {edits}; the file is unchanged.{change}"))
     report = comparison.report()
     blocks += (Line(note, "note") for note in comparison.notes)
     data = report.data | {"edits": [edit.text for edit in debugger.edits]}
