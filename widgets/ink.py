@@ -44,6 +44,8 @@ def wrapped(text: str, width: int, style: Style = PLAIN, hang: int = 0) -> list[
 def strip_of(line: Ink, width: int, base: Style, left: int = 0) -> Strip:
     """The part of a line in view. A number at its edge is hidden whole, since a part of it would read as another."""
     whole, more = Strip(line), Segment("…", PLAIN)
+    if not left and whole.cell_length <= width:
+        return whole.extend_cell_length(width, PLAIN).apply_style(base)
     if whole.crop(left + width, None).text.strip(" ─"):
         kept = whole.crop(0, left + width - 1)
         whole = Strip([*kept.crop(0, kept.cell_length - _number_length(kept.text[::-1])), more])

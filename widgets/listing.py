@@ -46,6 +46,7 @@ class GraphListing(Scroller):
         self._drawn.clear()
         self.wanted = wanted
         self.set_count(count)
+        self.refresh()
 
     def show_header(self, breadcrumb: tuple[str, ...], reading_titles: tuple[str, ...]) -> None:
         if (breadcrumb, reading_titles) != (self.breadcrumb, self.reading_titles):

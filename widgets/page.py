@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import ClassVar, TypeAlias
 
 from rich.style import Style
 from textual.binding import BindingType
+from textual.geometry import Region
 from textual.strip import Strip
 
 from runtime.display.target import Target
@@ -58,17 +60,19 @@ class Page(Scroller):
 
     def show(self, drawing: Drawing, *, from_top: bool = True) -> None:
         self._drawing, self._drawn_for = drawing, None
+        if from_top and (self.left or self.scroll_offset.y):
+            self.scroll_to(y=0, animate=False, immediate=True, force=True)
+            self.refresh()
         if from_top:
             self.left, self._link, self._fresh = 0, 0, True
-            self.scroll_to(y=0, animate=False, immediate=True, force=True)
         self._lay_out()
 
     def show_report(self, lines: Sequence[Line], *, from_top: bool = True) -> None:
         self.show(lambda width, _, palette: report_lines(lines, width, palette), from_top=from_top)
 
-    def render_line(self, y: int) -> Strip:
+    def render_lines(self, crop: Region) -> list[Strip]:
         self._lay_out()
-        return super().render_line(y)
+        return super().render_lines(crop)
 
     def draw_row(self, row: int, width: int) -> Ink:
         line, link = self.lines[row], self._current_link()
@@ -108,7 +112,10 @@ class Page(Scroller):
         wanted = (self.size, palette_of(self))
         if self._drawing and self.size.width and wanted != self._drawn_for:
             fresh, self._drawn_for, self._fresh = self._fresh, wanted, False
-            self.lines = self._drawing(self.size.width - 1, self.size.height, palette_of(self))
+            before, self.lines = self.lines, self._drawing(self.size.width - 1, self.size.height, palette_of(self))
+            self.refresh_rows(row for row, pair in enumerate(zip_longest(before, self.lines)) if pair[0] != pair[1])
             self.set_count(len(self.lines))
             if fresh:  # the first row that leads somewhere is usually the answer
                 self.cursor = next((row for row, line in enumerate(self.lines[: self.size.height]) if line.links), 0)
+            if self.has_focus:
+                self.refresh()

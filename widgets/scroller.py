@@ -12,7 +12,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from runtime.display.target import Target
-from widgets.ink import Ink, strip_of
+from widgets.ink import PLAIN, Ink, strip_of
 from widgets.keys import bound
 from widgets.palette import palette_of
 
@@ -46,6 +46,7 @@ class Scroller(ScrollView, can_focus=True):
     count = 0
     cursor = 0
     left = 0  # columns scrolled away
+    _frame = (0, PLAIN)
 
     def draw_header(self, width: int) -> Ink:
         return []
@@ -71,9 +72,13 @@ class Scroller(ScrollView, can_focus=True):
         return max(self.size.height - self.HEADER_ROWS, 1)
 
     def set_count(self, count: int) -> None:
+        """The caller refreshes the rows that have changed."""
         self.count, self.cursor = count, min(self.cursor, max(count - 1, 0))
-        self.virtual_size = Size(0, count + self.HEADER_ROWS)
-        self.refresh()
+        self._fit_scrollbar()
+
+    def _fit_scrollbar(self) -> None:
+        """A new virtual size has the whole screen laid out again, so it stays the same while all the rows fit."""
+        self.virtual_size = Size(0, self.count + self.HEADER_ROWS if self.count > self.rows_in_view else 0)
 
     def place_cursor(self, row: int, top: int | None = None) -> None:
         """Scroll as little as keeps the cursor in view, starting from `top` or else from where the list is."""
@@ -86,15 +91,19 @@ class Scroller(ScrollView, can_focus=True):
         top = max(min(top, self.count - view), 0)
         if top != self.scroll_offset.y and self.size.height:
             self.scroll_to(y=top, animate=False, immediate=True, force=True)
-        self.refresh_rows({before, self.cursor})
+        self.refresh_rows({before, self.cursor} if before != self.cursor else ())
 
     def refresh_rows(self, rows: Iterable[int]) -> None:
-        lines = (row - self.scroll_offset.y + self.HEADER_ROWS for row in rows)
-        if regions := [Region(0, y, self.size.width, 1) for y in lines if 0 <= y < self.size.height]:
+        top, (width, height) = self.scroll_offset.y - self.HEADER_ROWS, self.size
+        if regions := [Region(0, row - top, width, 1) for row in rows if 0 <= row - top < height]:
             self.refresh(*regions)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._frame = self.scrollable_content_region.width, self.rich_style  # both are slow to look up for each line
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        width, style = self.scrollable_content_region.width, self.rich_style
+        width, style = self._frame
         row = self.scroll_offset.y + y - self.HEADER_ROWS
         if y < self.HEADER_ROWS:
             return strip_of(self.draw_header(width), width, style, self.left)
@@ -132,4 +141,5 @@ class Scroller(ScrollView, can_focus=True):
             self.action_choose()
 
     def on_resize(self) -> None:
+        self._fit_scrollbar()
         self.call_after_refresh(lambda: self.place_cursor(self.cursor))

@@ -27,6 +27,7 @@ class SearchResults(Scroller, can_focus=False):
         self._widths = number + 2, min(kind, 24), module, name, shape
         self.set_count(count)
         self.place_cursor(0)
+        self.refresh()
 
     def is_active(self) -> bool:
         return True

@@ -37,6 +37,7 @@ class TensorTable(Scroller):
     def show(self, tensors: Sequence[int], facts: Callable[[int], TensorFacts]) -> None:
         self._tensors, self._facts = tensors, facts
         self.set_count(len(tensors))
+        self.refresh()
 
     def action_sort(self, order: str | None = None) -> None:
         self.order = order or ORDERS[(ORDERS.index(self.order) + 1) % len(ORDERS)]

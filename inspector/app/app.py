@@ -13,7 +13,7 @@ from inspector.app import keys
 from inspector.app.command_line import CommandLine, Mode, export_command
 from inspector.app.command_palette import CommandProvider
 from inspector.app.graph import GraphArea
-from inspector.app.messages import OpenPrompt, RunCommand, Say
+from inspector.app.messages import OpenPrompt, Outdated, RunCommand, Say
 from inspector.app.panes import PaneTabs
 from inspector.app.panes.memory import MemoryPane
 from inspector.app.panes.output import OutputPane
@@ -223,7 +223,7 @@ class DebuggerApp(App[DebuggerHandover]):
                 self._switch("value")
             elif self.debugger.regions_done and self.panes.current.NAME not in ("raster", "layout"):
                 self._switch("raster")
-        self.on_outdated()
+        self.post_message(Outdated())
 
     def on_run_command(self, message: RunCommand) -> None:
         self.action_run(message.line)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
 
 from inspector.debugger.attention import AttentionStage, attention_stages
@@ -21,6 +21,7 @@ from inspector.job import Job
 from runtime.display.scores import ClassNames
 from runtime.display.target import Target
 from runtime.errors import FileError, OpscopeError, RunError, UsageError
+from runtime.graph.constants import constant_tensors
 from runtime.model import Op
 from runtime.record import DEFAULT_MEMORY
 from runtime.value import Value
@@ -74,6 +75,10 @@ class Debugger:
     @property
     def op(self) -> Op | None:
         return self.moment.op
+
+    @cached_property
+    def constant_tensors(self) -> frozenset[int]:
+        return constant_tensors(self.model)
 
     @property
     def analysis(self) -> StaticAnalysis:

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 MAX_LANES = 7
 MAX_READERS = 6  # a tensor with more, such as an attention mask, is named at each reader instead
 
 
-@dataclass(frozen=True, slots=True)
-class LaneNode:
+class LaneNode(NamedTuple):
     """One row's part in the drawing."""
 
     reads: tuple[int, ...] = ()  # no tensor twice
@@ -28,25 +28,32 @@ class Lanes:
 def draw_lanes(nodes: Sequence[LaneNode]) -> Iterator[Lanes]:
     left = Counter(tensor for node in nodes for tensor in node.reads)
     lanes: list[int | None] = [None] * MAX_LANES
-    colours = [0] * MAX_LANES
-    last_used = [0] * MAX_LANES
+    is_open, colours, last_used = [False] * MAX_LANES, [0] * MAX_LANES, [0] * MAX_LANES
     fresh_colours = count()
     drawings: dict[tuple[object, ...], Lanes] = {}  # a large model repeats the same few
     for row, node in enumerate(nodes):
-        sources = tuple(lanes.index(tensor) for tensor in node.reads if tensor in lanes)
-        unlaned = tuple(tensor for tensor in node.reads if tensor not in lanes)
-        left.subtract(node.reads)
-        for lane in sources:
-            lanes[lane], last_used[lane] = (lanes[lane] if left[lanes[lane] or 0] else None), row
+        sources: tuple[int, ...] = ()
+        unlaned: tuple[int, ...] = ()
         home = None
-        if node.mark:
-            home = min((lane for lane in sources if lanes[lane] is None), default=None)
+        for tensor in node.reads:
+            left[tensor] -= 1
+            if tensor not in lanes:
+                unlaned += (tensor,)
+                continue
+            sources += (lane := lanes.index(tensor),)
+            last_used[lane] = row
+            if not left[tensor]:
+                lanes[lane], is_open[lane] = None, False
+                home = lane if home is None else min(home, lane)
+        if not node.mark:
+            home = None
+        else:
             if home is None:
                 home = _free_lane(lanes, last_used, sources)
                 colours[home] = next(fresh_colours) % 6
-            wanted = node.writes is not None and 0 < left[node.writes] <= MAX_READERS
-            lanes[home], last_used[home] = (node.writes if wanted else None), row
-        key = (tuple(each is not None for each in lanes), tuple(colours), sources, home, node.mark)
+            is_open[home] = node.writes is not None and 0 < left[node.writes] <= MAX_READERS
+            lanes[home], last_used[home] = (node.writes if is_open[home] else None), row
+        key = (tuple(is_open), tuple(colours), sources, home, node.mark)
         drawing = drawings.get(key) or drawings.setdefault(key, _drawn(*key))
         yield Lanes(drawing.glyphs, drawing.colours, unlaned) if unlaned else drawing
 

@@ -63,5 +63,6 @@ class GraphArea(Container):
         self.state.set_flat(not self.state.flat)
 
     def _changed(self) -> None:
-        self.current.sync()
-        self.post_message(Outdated())
+        """The next key needs the cursor at once. The rows can wait, and are drawn once for many keys."""
+        self.listing.follow_cursor() if self.current is self.listing else self.map.sync()
+        self.app.post_message(Outdated())

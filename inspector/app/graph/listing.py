@@ -27,7 +27,7 @@ class ListingView(GraphListing):
             return "⏎ run through  M map  ←→ producer, reader  x constants  O modules"
         return "→ open  ← close  ⏎ run through  M map  O all ops  x constants"
 
-    def sync(self) -> None:
+    def follow_cursor(self) -> None:
         state, listing = self.state, self.state.listing
         top = None
         if self._version != state.version:
@@ -35,7 +35,10 @@ class ListingView(GraphListing):
             self._version, top = state.version, state.row - (self.cursor - self.scroll_offset.y)
             self.show_rows(len(listing), listing.widths())
         self.place_cursor(state.row, top)
-        self.show_header(self._breadcrumb(), tuple(measure.name for measure in listing.describer.columns))
+
+    def sync(self) -> None:
+        self.follow_cursor()
+        self.show_header(self._breadcrumb(), tuple(measure.name for measure in self.state.listing.describer.columns))
         self.refresh_changed_rows()
 
     def row_data(self, row: int) -> GraphRow:

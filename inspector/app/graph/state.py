@@ -108,7 +108,7 @@ class GraphState:
             self._rebuild(self.listing.folding if keeps_folding else None)
             if not self.is_untouched:
                 self.follow(self.selected)
-        self.listing.describer.update()
+        self.listing.update()
 
     @property
     def sources(self) -> tuple[object, object]:

@@ -11,7 +11,8 @@ from inspector.debugger.views.attributes import key_attributes
 from inspector.debugger.views.measures import FLOPS, Measurements
 from inspector.debugger.views.outline import Group, Item, Leaf, Outline
 from inspector.debugger.views.tensors import tensor_facts
-from runtime.display.rows import GraphRow, RunMarks
+from runtime.display.lanes import Lanes
+from runtime.display.rows import NO_LANES, GraphRow, RunMarks
 from runtime.model import Model, Op
 from runtime.text import plural, show_count
 from runtime.value import Array
@@ -33,16 +34,21 @@ class Describer:
         self._unsupported = frozenset(op.index for op in self.model.ops if not op.supported)
         self._names: dict[Leaf, tuple[str, str, str]] = {}
         self._sizes: dict[str, tuple[str, ...]] = {}
+        self._state: object = None
         self.update()
 
-    def update(self) -> None:
-        """Take note of where the run now stands."""
+    def update(self) -> bool:
+        """Take note of where the run now stands. It says whether any row may have changed."""
         debugger, analysis, failure = self.debugger, self.debugger.known_analysis, self.debugger.failure
         notes = analysis and analysis.known_notes
+        enabled = [each.ops for each in list(debugger.breakpoints.all.values()) if each.enabled and each.ops]
+        run = debugger.time, debugger.regions_done, debugger.history.stepper, len(debugger.history.moments)
+        if (state := (run, analysis, notes, failure, enabled, debugger.valid_comparison)) == self._state:
+            return False
+        self._state = state
         bugs = notes.engine_bugs if notes else {}
         nans = debugger.history.nan_writes
         nans = nans[: bisect_right(nans, debugger.time, key=lambda write: write[0])]
-        enabled = [each.ops for each in list(debugger.breakpoints.all.values()) if each.enabled and each.ops]
         self._marked = _MarkedOps(
             frozenset(islice(self._coming_ops(), 1)),
             frozenset().union(*enabled),
@@ -51,9 +57,9 @@ class Describer:
             frozenset(self.model.producer.get(tensor, -1) for _, tensor in nans),
         )
         self.columns = [measure for measure in self.measurements.available if measure.has_column]
+        return True
 
-    def row(self, item: Item) -> GraphRow:
-        """Without what depends on its place among other rows."""
+    def row(self, item: Item, lanes: Lanes = NO_LANES, depth: int = 0, remark: str = "") -> GraphRow:
         tensor = item.result if isinstance(item, Group) else item.tensor
         facts = None if tensor is None else tensor_facts(self.debugger, tensor)
         readings = tuple(self.measurements.reading(measure, tensors_in(item)) for measure in self.columns)
@@ -62,15 +68,11 @@ class Describer:
             kind, name = (f"{item.kind}s", item.label) if item.kind in ("input", "output") else (item.label, "")
             detail = f"×{item.repeats:,}" if item.repeats else ""
             sizes = () if name else self.sizes(item)
-            return GraphRow(
-                kind, fold="▸", detail=detail, name=name, sizes=sizes, tensor=facts, marks=marks, readings=readings
-            )
+            return GraphRow(kind, lanes, "", depth, "▸", detail, name, sizes, facts, remark, marks, readings)
         kind, detail, name = self.names(item)
         number = str(item.op) if item.op is not None and item.role in ("op", "input") else ""
         faint = item.tensor in self.outline.constant or not self._is_needed(item)
-        return GraphRow(
-            kind, number=number, detail=detail, name=name, tensor=facts, marks=marks, readings=readings, faint=faint
-        )
+        return GraphRow(kind, lanes, number, depth, "", detail, name, (), facts, remark, marks, readings, faint)
 
     def names(self, leaf: Leaf) -> tuple[str, str, str]:
         """The op's type, its key attributes, and the name of its result."""

@@ -14,7 +14,6 @@ from runtime.display.lanes import MAX_READERS, LaneNode, draw_lanes
 from runtime.display.rows import GraphRow, Role, Widths
 from runtime.display.target import Target
 from runtime.graph.auxiliary import Auxiliary
-from runtime.graph.constants import constant_tensors
 from runtime.model import Op
 from runtime.text import Line, cells
 from runtime.value import show_shape
@@ -32,9 +31,10 @@ class Hiding(IntEnum):
 
 def make_outline(debugger: Debugger, hiding: Hiding, *, flat: bool, keep: int | None = None) -> Outline:
     """The op `keep` is never hidden, and nor is one that is known to fail or to meet a bug of the engine."""
-    model, constant, analysis = debugger.model, constant_tensors(debugger.model), debugger.known_analysis
-    candidates = (op for op in model.ops if hiding > (Hiding.NOTHING if op.declares else Hiding.STORED))
-    hidden = {op.index for op in candidates if op.writes and constant.issuperset(op.writes)}
+    model, constant, analysis = debugger.model, debugger.constant_tensors, debugger.known_analysis
+    ops = (model.ops[model.producer[tensor]] for tensor in constant if tensor in model.producer)
+    candidates = (op for op in ops if hiding > (Hiding.NOTHING if op.declares else Hiding.STORED))
+    hidden = {op.index for op in candidates if constant.issuperset(op.writes)}
     if analysis and (notes := analysis.known_notes):
         if hiding is Hiding.AUXILIARY:
             hidden.update(op for op, kind in notes.auxiliary.items() if kind is Auxiliary.QDQ)
@@ -58,6 +58,7 @@ class Listing:
         """Make the rows and their lanes again, after a change in the folding."""
         self.rows = self.folding.rows(self.outline)
         self._reads = self._find_reads()
+        self._described: dict[int, GraphRow] = {}
         self._row_of_op: dict[int, int] = {}
         self._row_of_tensor: dict[int, int] = {}
         self._folded: list[tuple[int, Group]] = []
@@ -117,8 +118,18 @@ class Listing:
             not self.outline.flat,
         )
 
+    def update(self) -> None:
+        """Take note of where the run now stands."""
+        if self.describer.update():
+            self._described.clear()
+
     def row(self, position: int, cursor: int | None = None) -> GraphRow:
         """The tensors that the row under the `cursor` reads and writes are marked."""
+        row = self._described.get(position) or self._described.setdefault(position, self._describe(position))
+        role = self._role(position, cursor)
+        return replace(row, role=role) if role else row
+
+    def _describe(self, position: int) -> GraphRow:
         row, lanes = self.rows[position], self._lanes[position]
         item = row.item
         if isinstance(item, Group) and row.is_open:
@@ -129,12 +140,11 @@ class Listing:
         unlaned = [self._reads[position][source] for source in lanes.unlaned[:MAX_NAMED] if position in self._reads]
         is_op = isinstance(item, Leaf) and item.role == "op" and item.op is not None
         remark = self._remark(self.model.ops[item.op or 0], unlaned) if is_op and isinstance(item, Leaf) else ""
-        role = self._role(position, cursor)
-        return replace(self.describer.row(item), lanes=lanes, depth=len(row.path), remark=remark, role=role)
+        return self.describer.row(item, lanes, len(row.path), remark)
 
     def report(self, positions: range | None = None) -> Report:
         notes = self.debugger.analysis.ensure_notes()
-        self.describer.update()
+        self.update()
         has_modules = self.outline.flat and any(op.scope for op in self.model.ops)
         table, struck = [], False
         for position in range(len(self)) if positions is None else positions:

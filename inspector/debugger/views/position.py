@@ -4,7 +4,7 @@ from inspector.analysis.fixed_shapes import size_warnings
 from inspector.debugger.core import Debugger, Stop
 from inspector.debugger.expressions import quoted
 from inspector.debugger.iterations import frame_name
-from inspector.debugger.views.values import evaluated, titled, value_line
+from inspector.debugger.views.values import answer_lines, evaluated, titled, value_line
 from inspector.report import Block, Report, Row, Table
 from runtime.errors import OpscopeError, ShapeError
 from runtime.graph.location import Location, locate
@@ -54,7 +54,9 @@ def stop_report(debugger: Debugger, stop: Stop, *, in_words: bool) -> Report:
     if in_words:
         blocks += [f"This is {run_text(debugger)}."] if len(debugger.job.sequence) > 1 else []
         blocks += [value_line(f"${stage.name}", stage.value)] if (stage := debugger.stage) else []
-        blocks += [value_line(titled(debugger, index), value) for index in shown if (value := debugger.value(index))]
+        for index in shown:
+            if value := debugger.value(index):
+                blocks += [value_line(titled(debugger, index), value), *answer_lines(debugger, index)]
         name = f" {op.name!r}" if op and op.name and position_text(debugger).endswith(op.type) else ""
         place = f", in {found}" if op and (op.scope or op.source) and (found := locate(model, op)) else ""
         blocks += [f"Now {position_text(debugger)}{name}{place}."] if op else []

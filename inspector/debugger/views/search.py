@@ -8,7 +8,6 @@ from inspector.debugger.core import Debugger
 from inspector.debugger.places import module_target
 from runtime.display.rows import SearchHit
 from runtime.display.target import Target
-from runtime.graph.constants import constant_tensors
 from runtime.graph.location import file_name
 from runtime.model import Op
 from runtime.patterns import is_glob
@@ -26,7 +25,7 @@ class SearchIndex:
         self.analysis = debugger.known_analysis
         self._modules = [(".".join(scope), ops) for scope, ops in model.modules.items() if len(ops) > 1]
         self._inputs = [tensor for graph in model.graphs for tensor in graph.inputs if tensor not in model.producer]
-        constant, first_op = constant_tensors(model), len(self._modules) + len(self._inputs)
+        constant, first_op = debugger.constant_tensors, len(self._modules) + len(self._inputs)
         self._constant = {first_op + op.index for op in model.ops if constant.issuperset(op.writes)}
         # A match in the module or the type counts for more than one in a name, which is often only a number.
         self._primary = [name.lower() for name, _ in self._modules] + ["input"] * len(self._inputs)
