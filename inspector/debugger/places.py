@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import groupby
 
 from inspector.debugger.expressions import unquoted
 from runtime.display.target import SelectedModule, Target
@@ -18,16 +19,15 @@ _SOURCE_LINE = re.compile(r"(?:.*[/\\])?(.+\.py):(\d{1,9})")
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """One op, or the ops of one module, which the run enters at the first and leaves after the last."""
+    """One op, or the ops of one module or source line, which the run enters at the first and leaves after the last."""
 
     ops: Sequence[int]
     module: SelectedModule | None = None
 
 
 def places_matching(model: Model, where: str) -> list[Place]:
-    """The first of these that fits: a name, a type, a number, a source line, a glob over names, or modules."""
+    """The first of these that fits: a name, a type, a number, a glob over names, a source line, or modules."""
     where = unquoted(where)
-    source = _SOURCE_LINE.fullmatch(where)
 
     def names(op: Op) -> list[str]:
         return [op.name, f"#{op.index}", *(each for i in op.writes for each in (model.labels[i], f"%{i}"))]
@@ -39,7 +39,6 @@ def places_matching(model: Model, where: str) -> list[Place]:
         lambda op: where in names(op),
         lambda op: where.lower() in types(op),
         lambda op: where == str(op.index),  # as gdb takes a line number
-        lambda op: source and op.source and (file_name(op.source), str(op.source.line)) == source.groups(),
         lambda op: (
             any(fnmatchcase(name, where) for name in names(op)) or any(fnmatchcase(t, where.lower()) for t in types(op))
         ),
@@ -48,11 +47,11 @@ def places_matching(model: Model, where: str) -> list[Place]:
     for test in tests:
         if found := [Place((op.index,)) for op in runnable if test(op)]:
             return found
+    if source := _SOURCE_LINE.fullmatch(where):
+        return _from_line(model, source[1], int(source[2]))
     scopes = matching_modules(where, model.modules)
     if found := _modules(model, [SelectedModule(".".join(scope), tuple(model.modules[scope])) for scope in scopes]):
         return found
-    if source:
-        raise UsageError(f"No op comes from {where}. `info op` gives an op's source line, if the file records it.")
     if scopes or where in model.tensor_by_label or any(where in names(op) for op in model.ops):
         raise UsageError(f"{where!r} is there from the start, so no op runs to make it. Name an op that reads it.")
     known = (name for op in runnable for name in (op.name, op.type, *(model.labels[i] for i in op.writes)))
@@ -81,6 +80,20 @@ def module_target(model: Model, name: str, ops: Sequence[int]) -> Target:
     return Target(
         ops[-1] if tensor is None else model.producer[tensor], tensor, module=SelectedModule(name, tuple(ops))
     )
+
+
+def _from_line(model: Model, file: str, line: int) -> list[Place]:
+    """Ops of the line that follow one another are one place."""
+
+    def matches(op: Op) -> bool:
+        return op.source is not None and (file_name(op.source), op.source.line) == (file, line)
+
+    constant = constant_tensors(model)
+    working = (op for op in model.ops if not op.declares and not constant.issuperset(op.writes))
+    places = [Place([op.index for op in ops]) for is_match, ops in groupby(working, matches) if is_match]
+    if not places:
+        raise UsageError(f"No op comes from {file}:{line}. `info op` gives an op's source line, if the file has it.")
+    return places
 
 
 def _modules(model: Model, modules: Sequence[SelectedModule]) -> list[Place]:

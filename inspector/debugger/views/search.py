@@ -85,7 +85,8 @@ def _test_for(word: str) -> Callable[[str], object]:
     """A word is found anywhere in a field, but not as a part of a longer number. A glob must fit a field's end."""
     spellings = {word, word.replace("/", ".").strip(".") or word}
     if shape := _SHAPE.fullmatch(word):
-        spellings.add(re.sub("[x,]", "×", shape[1]))
+        word = shape[1]
+        spellings = {word, re.sub("[x,]", "×", word)}
     if len(spellings) == 1 and not (is_glob(word) or word[0].isdigit() or word[-1].isdigit()):
         return lambda text: word in text
 

@@ -16,7 +16,7 @@ from runtime.errors import OpscopeError
 from samples import FOLDER
 from tests.inspector.app.user import on_screen, using
 
-KEYS = [*"nnnnsssNScCrufbjjjkkghlGxXoOmMvyatz!1234567[],.{}@;+-<>PT/?", *["right", "left", "down", "up", "enter"] * 3]
+KEYS = [*"nnnnsssNScCrufbjjjkkghlGxXoOmMvyatz!1234567[],.{}@;+-<>PT/?()", *["right", "left", "down", "up", "enter"] * 3]
 KEYS += ["tab", "space", "escape", "escape", "escape", "pagedown", "backspace"]
 SIZES = [(80, 24), (160, 45), (120, 35), (12, 30), (6, 5), (150, 7), (31, 9)]
 
@@ -26,7 +26,7 @@ def send(application, key):
     application.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
 
 
-@pytest.mark.parametrize(("name", "seed"), [("transformer.mnn", 0), ("shapes.mnn", 1)])
+@pytest.mark.parametrize(("name", "seed"), [("vit.onnx", 0), ("shapes.mnn", 1)])
 @on_screen
 async def test_random_use_never_crashes(name, seed):
     rng = random.Random(seed)
