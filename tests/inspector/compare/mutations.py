@@ -1,14 +1,14 @@
-"""Seeded faults in one op of an opened model: its weights, or one of its attributes."""
+"""Seeded faults in one op of an opened model: its weights, one of its attributes, or its type."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from runtime.metrics import is_numeric, measure, numbers
+from runtime.formats.onnx.ops import OPS
 from runtime.record import record_run
 from runtime.weight import Weight
 
-SWAPS = [
+SETTINGS = [
     ("ADD", "SUB"),
     ("MUL", "ADD"),
     ("REALDIV", "MUL"),
@@ -16,34 +16,47 @@ SWAPS = [
     ("MEAN", "SUM"),
     ("SIGMOID", "TANH"),
     ("SILU", "HARDSWISH"),
-    ("GELU", "SILU"),
     ("CAFFE", "SAME"),
-    ("RELU", "NO_ACTIVATION"),
-    ("RELU", "NONE"),
+    ("linear", "nearest"),
 ]
+TYPES = {
+    "Add": ["Sub", "Mul"],
+    "Sub": ["Add"],
+    "Mul": ["Add"],
+    "Div": ["Mul"],
+    "Neg": ["Identity"],
+    "Relu": ["Identity", "LeakyRelu", "Softplus"],
+    "Sigmoid": ["HardSigmoid", "Tanh"],
+    "Tanh": ["Softsign", "Identity"],
+    "Sqrt": ["Identity"],
+    "MaxPool": ["AveragePool"],
+    "ReduceMean": ["ReduceSum"],
+    "Softmax": ["LogSoftmax"],
+}
 
 
 def _other_weights(array, rng):
-    if array.dtype.kind != "f":  # a shape, a permutation, the bounds of a slice
+    if array.dtype.kind != "f" and array.ndim < 2:  # a shape, a permutation, the bounds of a slice
         flat = array.ravel().copy()
         if flat.size > 1 and rng.random() < 0.6:
             places = rng.choice(flat.size, 2, replace=False)
             flat[places] = flat[places[::-1]]
         else:
-            flat[rng.integers(flat.size)] += rng.choice([-1, 1])
+            flat[rng.integers(flat.size)] += rng.choice([-1, 1]) * (flat[0] != -128) or 1
         return "indices", flat.reshape(array.shape)
     dead = array.copy().reshape(len(array) if array.ndim else 1, -1)
     dead[rng.integers(len(dead))] = 0
     ways = {
-        "stale": array * (1 + 0.02 * rng.standard_normal(array.shape)),
+        "stale": array * (1 + 0.03 * rng.standard_normal(array.shape)),
         "noisy": array + 0.3 * np.abs(array).mean() * rng.standard_normal(array.shape),
-        "scaled": array * 1.5,
+        "scaled": array * 0.7,
         "shuffled": rng.permutation(array.ravel()),
         "one channel lost": dead,
         "lost": array * 0,
     }
     way = list(ways)[rng.integers(len(ways))]
-    return way, np.asarray(ways[way], array.dtype).reshape(array.shape)
+    changed = ways[way] if array.dtype.kind == "f" else np.rint(ways[way]).clip(-127, 127)
+    return way, np.asarray(changed, array.dtype).reshape(array.shape)
 
 
 def _other_setting(setting, rng):
@@ -55,59 +68,65 @@ def _other_setting(setting, rng):
         return setting * 1.5 + 0.05
     if isinstance(setting, tuple) and setting and isinstance(setting[0], int):
         return tuple(_other_weights(np.array(setting), rng)[1].tolist())
-    others = [other for pair in SWAPS if setting in pair for other in pair if other != setting]
+    others = [other for pair in SETTINGS if setting in pair for other in pair if other != setting]
     return others[rng.integers(len(others))] if others else setting
+
+
+def _stored_behind(model, op):
+    """The op's own constants, with the integers behind a dequantised weight."""
+    for tensor in (*op.weights.values(), *op.reads):
+        maker = model.ops[model.producer[tensor]] if tensor in model.producer else None
+        source = maker.reads[0] if maker and maker.type == "DequantizeLinear" else tensor
+        if (data := model.tensors[source].data) and all(data.shape) and len(model.readers[source]) == 1:
+            yield model.tensors[source]
 
 
 def mutated(model, op, rng):
     """The model with a change in `op`, and what the change is; None if there is nothing to change."""
-    stored = [
-        each for each in (*op.weights.values(), *op.reads) if (data := model.tensors[each].data) and all(data.shape)
-    ]
-    own = [each for each in stored if len(model.readers[each]) == 1]
-    if own and (not op.attrs or rng.random() < 0.4):
-        tensor = model.tensors[own[rng.integers(len(own))]]
-        way, array = _other_weights(tensor.data.array(), rng)
+    stored, types = list(_stored_behind(model, op)), TYPES.get(op.type) if model.format == "onnx" else None
+    ways = [way for way, possible in (("weights", stored), ("attribute", op.attrs), ("type", types)) if possible]
+    way = ways[rng.integers(len(ways))] if ways else None
+    if way == "weights":
+        tensor = stored[rng.integers(len(stored))]
+        how, array = _other_weights(tensor.data.array(), rng)
         tensors = list(model.tensors)
         tensors[tensor.index] = replace(tensor, data=Weight.of(array))
-        return replace(model, tensors=tuple(tensors)), f"{tensor.name} {way}"
-    if not op.attrs:
+        return replace(model, tensors=tuple(tensors)), f"{tensor.name} {how}"
+    if way == "attribute":
+        key = list(op.attrs)[rng.integers(len(op.attrs))]
+        changed = replace(op, attrs={**op.attrs, key: _other_setting(op.attrs[key], rng)})
+        words = f"{key} {op.attrs[key]} to {changed.attrs[key]}"
+    elif way == "type":
+        words = types[rng.integers(len(types))]
+        changed = replace(op, type=words, run=OPS.find(words, 12 if words.startswith("Reduce") else 17))
+    else:
         return None
-    key = list(op.attrs)[rng.integers(len(op.attrs))]
-    attrs = {**op.attrs, key: _other_setting(op.attrs[key], rng)}
-    ops = list(model.ops)
-    ops[op.index] = replace(op, attrs=attrs)
-    return replace(model, ops=tuple(ops)), f"{key} {op.attrs[key]} to {attrs[key]}"
+    return replace(model, ops=(*model.ops[: op.index], changed, *model.ops[op.index + 1 :])), words
 
 
 def nameless(model):
     """As from a converter that keeps no names."""
     tensors = tuple(replace(each, name=f"t{each.index}", aliases=()) for each in model.tensors)
-    return replace(model, tensors=tensors, ops=tuple(replace(each, name="") for each in model.ops))
+    return replace(model, tensors=tensors, ops=tuple(replace(each, name="", scope=()) for each in model.ops))
 
 
-def trials(job, count, seed, tolerance=1e-3):
-    """Jobs with one op altered, as (job, op, change).
-
-    Its own result changes by more than the tolerance, and some of that reaches an output or stops the run.
-    """
+def trials(job, count, seed):
+    """Jobs with one op altered, as (job, op, change). Each runs to its end, and moves a slice of an output by 2%."""
     rng, before = np.random.default_rng(seed), record_run(job.stepper())
-    ops = list(dict.fromkeys(op for tensor, op in before.ops.items() if before.varies(tensor)))
-    for _ in range(count * 40):
+    ops = [op for op in job.model.ops_of(job.model.entry) if any(map(before.varies, op.writes)) and not op.subgraphs]
+    while count:
         op = ops[rng.integers(len(ops))]
-        if not count or not (change := mutated(job.model, op, rng)):
-            continue
-        altered = replace(job, model=change[0])
-        after = record_run(altered.stepper(), lambda: None).values
-        results = [(after[each], before.values[each]) for each in op.writes if each in after and each in before.values]
-        matters = any(each not in after or _changed(after[each], before.values[each], 0) for each in job.model.outputs)
-        if matters and any(is_numeric(new) and _changed(new, old, tolerance) for new, old in results):
-            count -= 1
-            yield altered, op, change[1]
+        if change := mutated(job.model, op, rng):
+            altered = replace(job, model=change[0])
+            after = record_run(altered.stepper())
+            if not after.failure and any(_moved(after.values[i], before.values[i]) for i in job.model.outputs):
+                count -= 1
+                yield altered, op, change[1]
 
 
-def _changed(new, old, tolerance):
-    if np.squeeze(new.array).shape != np.squeeze(old.array).shape:
+def _moved(new, old):
+    if new.shape != old.shape:
         return True
-    with np.errstate(all="ignore"):
-        return measure(numbers(new).reshape(old.shape), numbers(old)).error > tolerance
+    gaps, want = np.abs(new.real - old.real), old.real
+    others = [tuple(set(range(want.ndim)) - {axis}) for axis in range(want.ndim) if want.size >= 4 * want.shape[axis]]
+    return any((~(gaps.max(axes) <= 0.02 * np.abs(want).max(axes))).any() for axes in others)
