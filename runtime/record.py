@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from runtime.errors import RunError
 from runtime.execute import Step, Stepper
 from runtime.metrics import is_discrete, is_numeric
@@ -101,6 +103,15 @@ class RunRecord:
             return None
         return parents[0] if self.values[parents[0]].size == self.values[tensor].size else None
 
+    def does_nothing(self, tensor: int) -> bool:
+        """Whether its op passed its operand on as it was, as Identity does."""
+        if (source := self.converted_from(tensor)) is None or self.origin[tensor] != self.origin[source]:
+            return False
+        before, after = self.values[source], self.values[tensor]
+        return (before.dtype, before.layout) == (after.dtype, after.layout) and np.array_equal(
+            before.array, after.array
+        )
+
     def ancestors(self, tensors: Iterable[int], through: Callable[[int], bool] = lambda tensor: True) -> set[int]:
         """The tensors, and all that lead to them by way of those that pass `through`. The walk's ends are included."""
         return _reachable(self.parents, tensors, through)
@@ -127,6 +138,12 @@ def _is_exact(source: Value, result: Value) -> bool:
             source.quant is not None
             and (source.quant.scale.tolist(), source.quant.zero_point.tolist(), source.dtype)
             == (result.quant.scale.tolist(), result.quant.zero_point.tolist(), result.dtype)
+        )
+    if source.quant and source.shape == result.shape and is_float(result.dtype):
+        # An op may dequantise with another scale than the one that the integers were made with.
+        every = slice(None, None, source.size // 64 + 1)
+        return source.quant.scale.size > 1 or np.array_equal(
+            source.quant.real(source.array.flat[every]), result.array.flat[every]
         )
     if is_float(result.dtype):
         return not is_float(source.dtype) or result.dtype.itemsize >= min(source.dtype.itemsize, 4)

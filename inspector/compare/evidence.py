@@ -56,8 +56,7 @@ def _failures(run: RunComparison, name: str) -> Iterator[Remark]:
 
 def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
     actual, expected, model = run.sides.actual, run.sides.expected, run.job.model
-    compared = {actual.origin[tensor] for tensor in run.pairs}
-    if missing := [each for each in run.wanted if each in actual.values and actual.origin[each] not in compared]:
+    if missing := [each for each in run.wanted if each in actual.values and each not in run.pairs]:
         names = listed([model.labels[each] for each in missing])
         last = next((tensor for tensor in reversed(run.pairs) if tensor in actual.ops and actual.varies(tensor)), None)
         if last is None:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from inspector.compare.constants import compare_constants
 from inspector.compare.isolate import Isolator
-from inspector.compare.pair import Pair, Pairs, Sides, Verdict
+from inspector.compare.pair import Basis, Pair, Pairs, Sides, Verdict
 from inspector.compare.repairs import Repair, find_repair
 from inspector.compare.span import Span, span
 from inspector.compare.substitution import earlier_fault
 from runtime.model import Op
 from runtime.record import RunRecord, Tick
 
-MAX_NARROWINGS = 3
+MAX_NARROWINGS = 4
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,18 +35,19 @@ def localize(sides: Sides, pairs: Pairs, wrong: Pair | None, is_drift: bool, tic
     actual = sides.actual
     if wrong and (is_drift or wrong.tensor not in actual.ops):
         return pairs, Fault(wrong, Span([wrong.tensor], [wrong.reference]), [], None)
+    found = None
+    if wrong and _is_guess(sides, wrong):  # Prove it, or find better, without the guesses.
+        firm = {tensor: pair for tensor, pair in pairs.items() if not _is_guess(sides, pair)}
+        found = _narrowed(sides, firm, next((pair for pair in firm.values() if pair.differs), None), tick)
+    found = found or _narrowed(sides, pairs, wrong, tick)
     witnesses: list[int] = []
-    for _ in range(MAX_NARROWINGS):
-        op = actual.ops[wrong.tensor] if wrong else failed_op(actual)
-        if op is None or (wrong and wrong.error <= sides.tolerance):
-            break
-        if (found := earlier_fault(sides, pairs, wrong, op, tick)) is None or found[0].agrees:
-            break
-        wrong, witnesses = found[0], witnesses + found[1]
-        merged = pairs | {wrong.tensor: wrong}
+    if found:
+        wrong, witnesses = found
+        later = actual.descendants([wrong.tensor])
+        merged = {i: pair for i, pair in pairs.items() if i in later or not _is_guess(sides, pair)} | {
+            wrong.tensor: wrong
+        }
         pairs = {tensor: merged[tensor] for tensor in actual.values if tensor in merged}
-        if sides.expected.has_edges:
-            break
     if wrong is None:
         return pairs, None
     around = span(sides, pairs, wrong)
@@ -58,6 +59,24 @@ def localize(sides: Sides, pairs: Pairs, wrong: Pair | None, is_drift: bool, tic
     if repair := None if own.agrees else find_repair(replayed, suspects, own, tick):
         return pairs, Fault(wrong, around, suspects, repair.tensor, repair)
     return pairs, Fault(wrong, around, suspects, suspects[0] if len(suspects) == 1 else None)
+
+
+def _is_guess(sides: Sides, pair: Pair) -> bool:
+    """Without a name or a graph, mere likeness may have paired an entry with a neighbour of its counterpart."""
+    return pair.basis is Basis.VALUE and not pair.agrees and not sides.expected.has_edges
+
+
+def _narrowed(sides: Sides, pairs: Pairs, wrong: Pair | None, tick: Tick) -> tuple[Pair, list[int]] | None:
+    """The earliest pair that substitution proves wrong, with the tensors that agreed on the way."""
+    result = None
+    for _ in range(1 if sides.expected.has_edges else MAX_NARROWINGS):
+        op = sides.actual.ops.get(wrong.tensor) if wrong else failed_op(sides.actual)
+        if op is None or (wrong and wrong.error <= sides.tolerance):
+            break
+        if (found := earlier_fault(sides, pairs, wrong, op, tick)) is None or found[0].agrees:
+            break
+        wrong, result = found[0], found
+    return result
 
 
 def failed_op(record: RunRecord) -> Op | None:

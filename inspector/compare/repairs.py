@@ -131,13 +131,16 @@ def _other_operators(record: RunRecord, tensor: int) -> Iterator[Change]:
                 yield words, np.broadcast_to(function(*operands), shape)
             except ValueError:  # The op broadcasts by a rule of its own.
                 return
-    elif len(operands) == 1 and np.array_equal(operands[0], numbers(record.values[tensor])):
+    elif record.does_nothing(tensor):
         yield "negated its operand", -operands[0]
 
 
 def _other_functions(record: RunRecord, tensor: int) -> Iterator[Change]:
     operands, work = _operands(record, tensor), record.work[tensor]
     if not operands or operands[0].shape != record.values[tensor].shape or Kind.PRODUCT in work.kinds:
+        return
+    if not work.kinds and not record.does_nothing(tensor):
+        yield "were left out", operands[0]
         return
     x = operands[0]
     yield "were left out", x

@@ -18,12 +18,16 @@ from inspector.compare.permutation import SAME_ORDER, by_layout, sample_position
 from runtime.metrics import measure, numbers
 from runtime.model import Op
 from runtime.primitives.core import Kind
-from runtime.record import NO_WORK, RunRecord, Tick
+from runtime.record import NO_WORK, RunRecord, Tick, grouped
 from runtime.replay import like, replay_part
 from runtime.value import Array, Layout, Value
 
 REACH = 32  # tensors that are looked at in each direction
 MAX_EXPERIMENTS = 96
+MAX_ENTRIES = 6  # of a dump, after the last right one
+MAX_REPLAYED = 128  # tensors after a suspect
+
+Experiment = tuple[int, int, Array]  # a suspect, a tensor of the reference, and the form in which it is put in
 
 
 def earlier_fault(sides: Sides, pairs: Pairs, wrong: Pair | None, op: Op, tick: Tick) -> tuple[Pair, list[int]] | None:
@@ -58,16 +62,45 @@ class _SubstitutionSearch:
         unproven = (each for each in self.expected.copies if self.expected.varies(each) and each not in self.proven)
         self.index = FingerprintIndex(self.expected, unproven)
 
-    def experiments(self) -> Iterator[tuple[int, int, Array]]:
-        """The earliest suspects first, each with a tensor of the reference and a form of it."""
+    def experiments(self) -> Iterator[Experiment]:
+        return self._along_the_graph() if self.expected.has_edges else self._by_the_dumps_order()
+
+    def _by_the_dumps_order(self) -> Iterator[Experiment]:
+        """The entries that follow the last right one come first. Each is tried on the suspects that resemble it, then
+        on the earliest that feed nothing right, and last on right tensors that may have lost an activation.
+
+        An entry among right ones mostly has no counterpart at all, so fewer suspects are tried for it.
+        """
+        actual, expected, wrong = self.actual, self.expected, self.wrong
+        end = expected.position[wrong.reference] if wrong else len(expected.values)
+        entries = [each for each in expected.values if each not in self.proven and expected.position[each] != end]
+        last = max((place for each in self.proven if (place := expected.position[each]) < end), default=-1)
+        following = [each for each in entries if expected.position[each] > last][:MAX_ENTRIES]
+        earlier = [each for each in reversed(entries) if expected.position[each] < last][:REACH]
+        reached = actual.ancestors(self.op.reads, lambda each: each not in self.partner)
+        ordered = [each for each in actual.copies if each in reached and each in actual.ops and actual.varies(each)]
+        cleared = actual.ancestors(self.partner)
+        by_size = grouped((actual.values[each].size, each) for each in ordered if each not in self.stated)
+        for entry in (*following, *earlier):
+            fitting = by_size.get(expected.values[entry].size, [])
+            unproven = [each for each in fitting if each not in cleared][:REACH]
+            likeness = {each: self.sides.likeness(each, entry) for each in dict.fromkeys(unproven + fitting[-REACH:])}
+            related = sorted((i for i in likeness if likeness[i].related), key=lambda each: likeness[each].distance)
+            right = [each for each in related if each in self.partner]
+            related = [each for each in related if each not in self.partner]
+            tries = (
+                [*related[:3], *unproven[: REACH // 2], *right[:2]]
+                if entry in following
+                else [*related[:3], *unproven[:1]]
+            )
+            for tensor in dict.fromkeys(tries):
+                yield from self._in_best_order(tensor, [entry])
+
+    def _along_the_graph(self) -> Iterator[Experiment]:
+        """The earliest suspects come first."""
         route = self._reference_route()
         for tensor in self._suspects():
             fitting = [each for each in route if self.sides.same_size(tensor, each)]
-            if not self.expected.has_edges:
-                yield from self._in_best_order(
-                    tensor, fitting[:4] if self.actual.origin[tensor] not in self.partner else []
-                )
-                continue
             if self.actual.origin[tensor] != tensor:
                 fitting = [each for each in fitting if self._could_move(tensor, each)]
             if not _moves(self.actual, tensor):
@@ -77,14 +110,12 @@ class _SubstitutionSearch:
                 for each in dict.fromkeys([*fitting, *self._copies(tensor), *cuts]):
                     yield from ((tensor, each, array) for array in self._forms(tensor, each))
 
-    def _in_best_order(self, tensor: int, references: Sequence[int]) -> Iterator[tuple[int, int, Array]]:
+    def _in_best_order(self, tensor: int, references: Sequence[int]) -> Iterator[Experiment]:
         for each in references:
             got, want = self.sides.arrays(tensor, each)
             likeness = self.sides.likeness(tensor, each)
-            if likeness.related or self.expected.has_edges or want.ndim <= 1:
-                yield tensor, each, likeness.permutation.aligned(want, got.shape)
-            elif fitting := by_layout(*self.sides.values(tensor, each)):
-                yield tensor, each, fitting[0].aligned(want, got.shape)
+            usual = (*by_layout(*self.sides.values(tensor, each)), SAME_ORDER)[0]
+            yield tensor, each, (likeness.permutation if likeness.related else usual).aligned(want, got.shape)
 
     def _suspects(self) -> list[int]:
         """Shape arithmetic is followed too, since a wrong shape can do its harm through that."""
@@ -103,7 +134,7 @@ class _SubstitutionSearch:
         actual = self.actual
         if not actual.varies(tensor) or _moves(actual, tensor):
             return False
-        return not self.expected.has_edges or bool(self._alike(tensor, self._copies(tensor)))
+        return bool(self._alike(tensor, self._copies(tensor)))
 
     def _copies(self, tensor: int) -> list[int]:
         """The copies of the reference's tensor that it agrees with."""
@@ -113,15 +144,6 @@ class _SubstitutionSearch:
     def _reference_route(self) -> list[int]:
         """What the reference has just before its side of the difference."""
         expected, wrong = self.expected, self.wrong
-        if not expected.has_edges:  # A dump is in the order of the run, so its entries after the last right one count.
-            unproven = [
-                each for each in expected.values if each not in self.proven and (not wrong or each != wrong.reference)
-            ]
-            end = expected.position[wrong.reference] if wrong else len(expected.values)
-            last = max((expected.position[each] for each in self.proven if expected.position[each] < end), default=-1)
-            return sorted(
-                unproven, key=lambda each: (expected.position[each] < last, abs(expected.position[each] - last))
-            )
         if wrong is None:
             return []
         found = expected.ancestors([wrong.reference], lambda each: each not in self.proven or _moves(expected, each))
@@ -180,9 +202,10 @@ class _SubstitutionSearch:
     def mended_by(self, tensor: int, reference: int, array: Array) -> list[int]:
         """The later tensors that agree once this one is replaced."""
         actual, wrong = self.actual, self.wrong
-        later = _nearest(actual, actual.descendants([tensor], self.upstream.__contains__) & self.upstream - {tensor})
-        reaches = len(later) < 2 * REACH
-        goals = [actual.ops[each] for each in later[:REACH]] + [self.op] * reaches
+        later = actual.descendants([tensor], self.upstream.__contains__) & self.upstream & actual.values.keys()
+        nearest = sorted(later - {tensor}, key=actual.position.__getitem__)[:MAX_REPLAYED]
+        goals = [actual.ops[each] for each in nearest if each not in actual.passed_from]
+        goals += [self.op] * (len(nearest) < MAX_REPLAYED)
         changed = replay_part(actual, {tensor: like(actual.values[tensor], array)}, goals)
         if not changed:
             return []
@@ -206,14 +229,16 @@ class _SubstitutionSearch:
         return any(after.agreeing(tensor, each, Basis.VALUE) for each in near)
 
     def last_mended(self, tensor: int, reference: int, array: Array) -> int:
-        """A ReLU's result also mends the tensor before the ReLU, but only the ReLU is proven wrong by it."""
+        """A ReLU's result also mends the tensor before the ReLU, but only the ReLU is proven wrong by it.
+
+        An op that does nothing is taken for the place of an op that was lost.
+        """
         actual = self.actual
-        while len(children := actual.children.get(tensor, [])) == 1 and not _moves(actual, tensor):
-            child = children[0]
-            unproven = child in actual.values and actual.origin[child] == child and tensor not in self.partner
-            if not unproven or actual.values[child].shape != array.shape or child in self.op.writes:
+        while len(children := actual.children.get(tensor, [])) == 1 and (child := children[0]) in actual.values:
+            unproven = actual.origin[child] == child and tensor not in self.partner and not _moves(actual, tensor)
+            if not (unproven or actual.does_nothing(child)) or actual.values[child].shape != array.shape:
                 break
-            if not self.mended_by(child, reference, array):
+            if child in self.op.writes or not self.mended_by(child, reference, array):
                 break
             tensor = child
         return tensor

@@ -15,7 +15,7 @@ from runtime.model import Op
 from runtime.primitives.elementwise import UNARY
 from runtime.record import NO_WORK, RunRecord
 from runtime.stats import stats
-from runtime.text import fitted, plural, show_number
+from runtime.text import fitted, plural, short, show_number
 from runtime.value import Value, is_float, show_shape
 
 SPELT_OUT = 8  # A constant up to this size is shown whole.
@@ -99,15 +99,19 @@ def _lost_activation(sides: Sides, around: Span) -> Iterator[str]:
 
 
 def unequal_attributes(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:
-    """Attributes that both sides have under one name, with other values. Words differ by format, so need one type."""
-    found = {}
-    for op, other in product(ops, others):
-        settings = {_plain(key): value for key, value in other.attrs.items()}
-        for key, value in op.attrs.items():
-            if _plain(key) in settings and _are_unequal(value, settings[_plain(key)], op.type == other.type):
-                here, there = (fitted(str(each), 32).rstrip() for each in (value, settings[_plain(key)]))
-                found[_plain(key)] = f"{key} is {here} here and {there} there"
-    return found
+    found = (each for op, other in product(ops, others) for each in unequal_settings(op, other))
+    return {
+        _plain(key): f"{key} is {short(str(here), 32)} here and {short(str(there), 32)} there"
+        for key, here, there in found
+    }
+
+
+def unequal_settings(op: Op, other: Op) -> Iterator[tuple[str, Any, Any]]:
+    """Attributes that both ops have under one name, with other values. Words differ by format, so need one type."""
+    settings = {_plain(key): value for key, value in other.attrs.items()}
+    for key, value in op.attrs.items():
+        if _plain(key) in settings and _are_unequal(value, settings[_plain(key)], op.type == other.type):
+            yield key, value, settings[_plain(key)]
 
 
 def _are_unequal(value: object, other: object, same_type: bool) -> bool:

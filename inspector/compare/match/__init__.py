@@ -19,5 +19,5 @@ def match(sides: Sides, claims: Mapping[int, Claim], wanted: tuple[int, ...]) ->
         pairs |= dump.nameless_pairs(sides, claims, pairs, wanted)
     pairs |= dump.guessed_pairs(sides, claims, pairs)
     pairs |= structure.copies_of_differing(sides, pairs)
-    pairs |= {tensor: outputs.as_output(sides, pairs[tensor]) for tensor in sides.actual.outputs if tensor in pairs}
+    pairs |= outputs.as_outputs(sides, pairs)
     return confirmed(sides, {tensor: pairs[tensor] for tensor in sides.actual.values if tensor in pairs}, wanted)

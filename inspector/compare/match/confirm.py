@@ -39,7 +39,7 @@ def confirmed(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Pairs:
 
 
 def _holds(sides: Sides, pair: Pair, after: list[Pair], error_before: float) -> bool:
-    if any(RECOVERY * _size(each) >= _size(pair) for each in after):
+    if not any(each.agrees for each in after) and any(RECOVERY * _size(each) >= _size(pair) for each in after):
         return True
     actual, tensor = sides.actual, pair.tensor
     want = None if tensor in actual.repeated else sides.aligned_reference(pair)
@@ -51,10 +51,12 @@ def _holds(sides: Sides, pair: Pair, after: list[Pair], error_before: float) -> 
     for each in after:
         fits = replayed.actual.values[each.tensor].shape == actual.values[each.tensor].shape
         again = replayed.compared(each.tensor, each.reference, each.permutation if fits else None, each.basis)
+        if each.agrees and not again.agrees:
+            return False
         changes.append((each.measures, again.measures))
-    if any(old.unmasked > NOISE / 4 and new.noise < old.noise / 4 for old, new in changes):
+    if any(old.scaled > NOISE / 4 and new.noise < old.noise / 4 for old, new in changes):
         return True
-    if any(new.unmasked > NOISE and not new.noise <= 4 * old.noise for old, new in changes):
+    if any(new.scaled > NOISE and not new.noise <= 4 * old.noise for old, new in changes):
         return False
     # It makes no difference to them. That proves nothing if they are wrong anyway, or are indices, which hide errors.
     undecided = any(not each.agrees or is_discrete(actual.values[each.tensor]) for each in after)

@@ -49,34 +49,54 @@ def named_pairs(sides: Sides, claims: Claims, pairs: Pairs) -> Pairs:
 
 
 def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int, ...]) -> Pairs:
-    """An entry that agrees with nothing goes to the nearest related tensor. The last ones go to the outputs."""
+    """The last entries that agree with nothing go to the outputs, and the others to the nearest related tensor."""
     actual, expected = sides.actual, sides.expected
     partner = {pair.reference: pair.tensor for pair in pairs.values()}
+    loose = dict.fromkeys(
+        entry
+        for entry in expected.values
+        if entry not in partner
+        if (claim := claims.get(entry)) is None or (claim.trust is Trust.NAMED and claim.tensor not in pairs)
+    )
     paired = {actual.origin[tensor] for tensor in pairs}
-    unpaired = (tensor for tensor in actual.copies if actual.varies(tensor) and tensor not in paired)
-    free = grouped((actual.values[tensor].size, tensor) for tensor in unpaired)
-    outputs, found = {actual.origin.get(tensor) for tensor in wanted}, Pairs()
-    place, trailing = -1, list[int]()  # how far the dump has come in the model; the entries after the last that agrees
-    for entry, value in expected.values.items():
+    free = grouped(
+        (actual.values[each].size, each) for each in actual.copies if actual.varies(each) and each not in paired
+    )
+    outputs = [tensor for tensor in wanted if tensor in actual.values and actual.origin[tensor] not in paired]
+    found = _last_to_outputs(sides, list(loose), outputs)
+    partner |= {pair.reference: tensor for tensor, pair in found.items()}
+    taken, place = {actual.origin[tensor] for tensor in found}, -1  # The place is how far the dump has come.
+    for entry in (each for each in expected.values if each in partner or each in loose):
         if entry in partner:
-            place, trailing = actual.position[partner[entry]], [] if pairs[partner[entry]].agrees else trailing
-        elif (claim := claims.get(entry)) is None or (claim.trust is Trust.NAMED and claim.tensor not in pairs):
-            group = free.get(value.size, [])
-            start = min(bisect_right(group, place, key=actual.position.__getitem__), max(len(group) - MAX_RIVALS, 0))
-            rivals = {each: sides.likeness(each, entry) for each in (*group[start : start + MAX_RIVALS], *group[-1:])}
-            if related := [each for each in rivals if rivals[each].related]:
-                is_last = len(expected.values) - expected.position[entry] <= len(wanted)
-                tensor = min(related, key=lambda each: (not (is_last and each in outputs), rivals[each].distance))
-                found[tensor], place = sides.loosely(tensor, entry, Basis.VALUE), actual.position[tensor]
-                group.remove(tensor)
-            else:
-                trailing.append(entry)
-    for tensor in reversed(wanted):
-        if tensor in actual.values and actual.origin[tensor] not in paired | found.keys():
-            fitting = [entry for entry in trailing if sides.same_size(tensor, entry)]
-            if fitting or (len(expected.values) - len(partner) == 1 == len(wanted) and (fitting := trailing)):
-                found[tensor] = sides.loosely(tensor, fitting[-1], Basis.VALUE)
-                trailing.remove(fitting[-1])
+            place = actual.position[partner[entry]]
+            continue
+        group = free.get(expected.values[entry].size, [])
+        start = min(bisect_right(group, place, key=actual.position.__getitem__), max(len(group) - MAX_RIVALS, 0))
+        rivals = {each: sides.likeness(each, entry) for each in group[start : start + MAX_RIVALS] if each not in taken}
+        if related := [each for each in rivals if rivals[each].related]:
+            tensor = min(related, key=lambda each: rivals[each].distance)
+            found[tensor], place = sides.loosely(tensor, entry, Basis.VALUE), actual.position[tensor]
+            taken.add(tensor)
+    return found
+
+
+def _last_to_outputs(sides: Sides, loose: list[int], outputs: list[int]) -> Pairs:
+    """By likeness, then by size. A single output takes the very last entry even if its size is another."""
+    expected, found = sides.expected, Pairs()
+    last = [entry for entry in loose if len(expected.values) - expected.position[entry] <= MAX_RIVALS * len(outputs)]
+    for tensor in reversed(outputs):
+        likeness = {entry: sides.likeness(tensor, entry) for entry in reversed(last) if sides.same_size(tensor, entry)}
+        related = sorted(
+            (entry for entry in likeness if likeness[entry].related), key=lambda each: likeness[each].distance
+        )
+        final = [entry for entry in reversed(last) if len(expected.values) - expected.position[entry] <= len(outputs)]
+        fitting = [entry for entry in final if entry in likeness]
+        if len(outputs) == 1 and not fitting:
+            fitting = [entry for entry in final if expected.values[entry].rank == sides.actual.values[tensor].rank]
+        is_only = len(outputs) == 1 and fitting and fitting[0] in related
+        if choices := fitting if is_only else related or fitting:
+            found[tensor] = sides.loosely(tensor, choices[0], Basis.VALUE)
+            last.remove(choices[0])
     return found
 
 

@@ -54,8 +54,25 @@ def _closest(sides: Sides, tensor: int, rivals: dict[int, None]) -> int | None:
     return best
 
 
-def as_output(sides: Sides, pair: Pair) -> Pair:
-    """An inner tensor may hold its elements in any order, but an app reads an output as it is."""
+def as_outputs(sides: Sides, pairs: Pairs) -> Pairs:
+    """An inner tensor may hold its elements in any order, but an app reads an output as it is.
+
+    So each output is compared again, also one that is only a copy or a conversion of a paired tensor.
+    """
+    actual, found = sides.actual, dict[int, Pair | None]()
+    for tensor in (each for each in actual.outputs if each in actual.values):
+        source: int | None = tensor
+        while source is not None and source not in pairs and source not in actual.repeated:
+            source = actual.converted_from(source)
+        found[tensor] = None if source is None else pairs.get(source)
+    return {
+        tensor: _as_output(sides, pair if pair.tensor == tensor else sides.loosely(tensor, pair.reference, Basis.VALUE))
+        for tensor, pair in found.items()
+        if pair
+    }
+
+
+def _as_output(sides: Sides, pair: Pair) -> Pair:
     if pair.basis is Basis.STATED:
         return pair
     got, want = sides.values(pair.tensor, pair.reference)

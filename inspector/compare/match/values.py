@@ -36,14 +36,14 @@ class _ValueSearch:
         self.pairs: Pairs = {}
         self.taken: set[int] = set()
         self.partner: dict[int, int] = {}  # from the model's origins to the reference's that agree with them
-        self.proven: set[int] = set()
+        self.proven: dict[int, Pair] = {}  # by the reference's origin
 
     def keep(self, pair: Pair) -> None:
         self.pairs[pair.tensor] = pair
         self.taken.add(pair.reference)
         if pair.agrees:
             self.partner[self.actual.origin[pair.tensor]] = self.expected.origin[pair.reference]
-            self.proven.add(self.expected.origin[pair.reference])
+            self.proven.setdefault(self.expected.origin[pair.reference], pair)
 
     def find(self, tensor: int) -> Pair | None:
         """The cheapest guesses come first."""
@@ -58,8 +58,7 @@ class _ValueSearch:
                 twin = None  # One side may have fused what follows.
             elif not all(self.pairs[each].agrees for each in actual.parents[tensor]):
                 return twin
-        found = next(filter(None, self._tries(tensor, named, twins)), None)
-        return found if found and not self._is_operands_partner(found) else twin
+        return next((pair for pair in self._tries(tensor, named, twins) if pair and not self._is_taken(pair)), twin)
 
     def _twins(self, tensor: int) -> list[int]:
         """The reference's tensors that the same primitives make from the counterparts of this one's operands."""
@@ -88,13 +87,12 @@ class _ValueSearch:
         for origin in origins:
             yield from (sides.agreeing(tensor, each, Basis.VALUE) for each in likeliest_copies(sides, tensor, origin))
 
-    def _is_operands_partner(self, pair: Pair) -> bool:
-        """An op that leaves its operand as it was, as in x + 0, finds the operand's counterpart and not its own."""
-        actual, origin = self.actual, self.actual.origin[pair.tensor]
-        if pair.basis is not Basis.VALUE or origin in self.partner:
+    def _is_taken(self, pair: Pair) -> bool:
+        """After an op that wrongly does nothing, tensors repeat earlier ones, and would find those ones' partners."""
+        holder = self.proven.get(self.expected.origin[pair.reference])
+        if holder is None or pair.basis is not Basis.VALUE or self.actual.origin[pair.tensor] in self.partner:
             return False
-        partners = (self.partner.get(actual.origin.get(each, -1)) for each in actual.parents.get(origin, ()))
-        return self.expected.origin[pair.reference] in partners
+        return pair.tensor not in self.actual.outputs and pair.measures.noise >= holder.measures.noise
 
 
 def _readers(record: RunRecord, tensor: int) -> set[tuple[Work | None, int]]:

@@ -125,8 +125,9 @@ def trials(job, count, seed):
 
 
 def _moved(new, old):
-    if new.shape != old.shape:
+    got, want = new.real.squeeze(), old.real.squeeze()
+    if got.shape != want.shape:
         return True
-    gaps, want = np.abs(new.real - old.real), old.real
+    gaps = np.abs(got - want)
     others = [tuple(set(range(want.ndim)) - {axis}) for axis in range(want.ndim) if want.size >= 4 * want.shape[axis]]
     return any((~(gaps.max(axes) <= 0.02 * np.abs(want).max(axes))).any() for axes in others)

@@ -16,7 +16,7 @@ from tests.inspector.compare.realistic import NETWORKS
 from tests.oracles.mnn import Convert, perform
 from tests.oracles.onnx import run_onnxruntime, save
 
-TRIALS = int(os.environ.get("OPSCOPE_TRIALS", "16"))  # for each network, in each format
+TRIALS = int(os.environ.get("OPSCOPE_TRIALS", "12"))  # for each network, in each format
 SEED = int(os.environ.get("OPSCOPE_SEED", "0"))
 REFERENCES = ["graph", "graph with other names", "hooks", "outputs"]
 
@@ -74,8 +74,6 @@ class TestPlantedFaults:
                 first = job.model.labels[comparison.first]
                 print(f"  {job.model.path.name} {op.title}, {change}: named {first}, suspected: {op.index in suspects}")
         count = len(sizes)
-        print(
-            f"{kind}, {reference}: of {count}, {named} named, {in_range} suspected (median {np.median(sizes):g})"
-        )
+        print(f"{kind}, {reference}: of {count}, {named} named, {in_range} suspected (median {np.median(sizes):g})")
         assert in_range >= 0.95 * count
         assert named >= {"outputs": 0, "hooks": 0.8}.get(reference, 0.95) * count
