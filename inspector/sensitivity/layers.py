@@ -57,11 +57,26 @@ def find_boundaries(
 ) -> list[Boundary]:
     """At most one for each tensor of either model, in the reference's order."""
     varying, reference_varying = _computed(model, values), _computed(reference, reference_values)
+    # Deep in a quantised model, a tensor can resemble a later one more than its own partner. A quantiser keeps names,
+    # so they decide where both tensors of a pair have a partner of their own name.
+    by_name = {
+        tensor: same
+        for tensor, other in pairs.items()
+        if model.format == reference.format and model.tensor_by_label.get(reference.labels[other]) in varying
+        if (same := reference.tensor_by_label.get(model.labels[tensor], -1)) in reference_varying
+        if tensor in varying and values[tensor].shape == reference_values[same].shape
+    }
+    pairs = {**pairs, **by_name}
     by_tensor: dict[int, Boundary] = {}
     # A quantiser folds a ReLU into the rounding before it. The later of two partners then holds the same numbers.
     partnered = ((tensor, other) for tensor, other in pairs.items() if tensor in varying and other in reference_varying)
     for tensor, other in sorted(partnered, key=lambda pair: reference_varying[pair[1]]):
-        if (axes := _axes(numbers(reference_values[other]), reference_of(tensor))) is not None:
+        axes = (
+            tuple(range(values[tensor].rank))
+            if tensor in by_name
+            else _axes(numbers(reference_values[other]), reference_of(tensor))
+        )
+        if axes is not None:
             stored = _as_stored(model, values, tensor)
             if stored in varying:
                 by_tensor[stored] = Boundary(stored, other, axes)

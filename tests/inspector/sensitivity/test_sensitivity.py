@@ -7,8 +7,10 @@ import onnx
 import pytest
 from onnxruntime import quantization
 
+from inspector.sensitivity.layers import find_boundaries
 from inspector.sensitivity.quality import Quality, class_score_outputs, quality_of
 from inspector.sensitivity.ranking import rank
+from runtime.execute import run
 from runtime.value import Value
 from tests.inspector.compare.networks import Net
 from tests.oracles import mnn, tflite
@@ -39,13 +41,13 @@ def answer(opscope, tmp_path):
     for number, x in enumerate(INPUTS):
         np.save(tmp_path / f"data/{number}.npy", x)
 
-    def run(model, reference="float.onnx", *options):
+    def ask(model, reference="float.onnx", *options):
         arguments = [tmp_path / model, tmp_path / reference, "-i", tmp_path / "data", "--json", *options]
         status, out, err = opscope("sensitivity", *arguments)
         assert out, err
         return json.loads(out) | {"status": status}
 
-    return run
+    return ask
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -120,6 +122,16 @@ def test_each_layer_s_harm_is_that_of_quantising_it_alone(answer, tmp_path):
     )
 
 
+def test_names_overrule_a_pair_that_crosses_layers():
+    net = Net(4)
+    net.Relu(net.Relu("x", name="first"), name="second")
+    job = net.job()
+    model, values = job.model, run(job.model, job.feed.values)
+    first, second = map(model.find_tensor, ("first", "second"))
+    found = find_boundaries(model, values, model, values, {first: second}, lambda _: values[second].array)
+    assert [(each.tensor, each.reference) for each in found] == [(first, first)]
+
+
 def test_a_model_that_is_not_quantised(answer):
     found = answer("float.onnx")
     assert (found["status"], found["ranking"], found["keep"]) == (0, [], [])
@@ -166,12 +178,12 @@ def test_the_half_precision_list_suits_every_input(opscope, tmp_path):
     (tmp_path / "data").mkdir()
     for name, x in (("0", [300, 1]), ("1", [1, 300]), ("2", [np.nan, 1])):
         np.save(tmp_path / f"data/{name}.npy", np.float32(x))
-    run = (tmp_path / "net.onnx", "-i", tmp_path / "data", "--precision", "fp16")
-    status, out, _ = opscope("sensitivity", *run, "--json")
+    arguments = (tmp_path / "net.onnx", "-i", tmp_path / "data", "--precision", "fp16")
+    status, out, _ = opscope("sensitivity", *arguments, "--json")
     found = json.loads(out)
     assert (status, found["keep"], found["inputs"]) == (1, ["aa", "a", "bb", "b"], 2)
     assert {each["op"] for each in found["ranking"][:4]} == set(found["keep"])
-    assert opscope("sensitivity", *run)[1].startswith("First fault in simulated fp16: 'aa'")
+    assert opscope("sensitivity", *arguments)[1].startswith("First fault in simulated fp16: 'aa'")
 
 
 @pytest.mark.parametrize("named", [True, False])
