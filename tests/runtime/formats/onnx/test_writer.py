@@ -8,8 +8,8 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 from runtime.errors import Unsupported
-from runtime.formats.format import Cut
 from runtime.formats.onnx import FORMAT
+from runtime.graph.cuts import Cutter
 from runtime.load import load
 from runtime.weight import Weight
 from tests.oracles.onnx import make_graph, make_model, node, noise, opened, run_onnxruntime, run_opscope
@@ -42,12 +42,10 @@ def network():
 
 
 def cut_of(model, values, ops, **options):
-    """Some consecutive ops. Their results are all outputs, and what they read is an input unless it is stored."""
-    chosen = [model.ops[index] for index in ops]
-    written = [index for op in chosen for index in op.writes]
-    read = [i for op in chosen for i in op.reads if i not in written and model.tensors[i].data is None]
-    inputs, outputs = ({index: values[model.labels[index]] for index in side} for side in (read, written))
-    return Cut(tuple(ops), inputs, outputs, **options)
+    """Some consecutive ops. Their results are all outputs."""
+    written = [tensor for index in ops for tensor in model.ops[index].writes]
+    by_index = {model.find_tensor(label): value for label, value in values.items()}
+    return Cutter(model).within(ops, written).as_cut(by_index, **options)
 
 
 def results_of(data, cut):
