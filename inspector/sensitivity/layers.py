@@ -13,12 +13,14 @@ from itertools import permutations
 import networkx as nx
 import numpy as np
 
+from inspector.sensitivity.quality import relative_error
 from runtime.graph.constants import constant_tensors
 from runtime.metrics import is_numeric, numbers
 from runtime.model import Model, Op
 from runtime.value import Array, Shape, Value, is_float
 
 MAX_PERMUTED_RANK = 5
+UNRELATED_ABOVE = 0.3  # of the relative error
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,16 +57,18 @@ def find_boundaries(
     pairs: Mapping[int, int],
     reference_of: Callable[[int], Array | None],
 ) -> list[Boundary]:
-    """At most one for each tensor of either model, in the reference's order."""
+    """At most one for each tensor of either model, in the reference's order.
+
+    Deep in a badly quantised model, a tensor can resemble another more than its own partner. A quantiser keeps names,
+    so between files of one format a name overrules `pairs`, unless the values clearly say otherwise.
+    """
     varying, reference_varying = _computed(model, values), _computed(reference, reference_values)
-    # Deep in a quantised model, a tensor can resemble a later one more than its own partner. A quantiser keeps names,
-    # so they decide where both tensors of a pair have a partner of their own name.
     by_name = {
-        tensor: same
-        for tensor, other in pairs.items()
-        if model.format == reference.format and model.tensor_by_label.get(reference.labels[other]) in varying
-        if (same := reference.tensor_by_label.get(model.labels[tensor], -1)) in reference_varying
-        if tensor in varying and values[tensor].shape == reference_values[same].shape
+        tensor: other
+        for tensor in (varying if model.format == reference.format else ())
+        if (other := _named_alike(model, tensor, values[tensor], reference)) in reference_varying
+        and values[tensor].shape == reference_values[other].shape
+        and not (tensor in pairs and _is_clearly_closer(values[tensor], reference_of(tensor), reference_values[other]))
     }
     pairs = {**pairs, **by_name}
     by_tensor: dict[int, Boundary] = {}
@@ -95,6 +99,21 @@ def _computed(model: Model, values: Mapping[int, Value]) -> dict[int, int]:
         for place, index in enumerate(written)
         if index not in constant and index in values and is_numeric(values[index])
     }
+
+
+def _named_alike(model: Model, tensor: int, value: Value, reference: Model) -> int:
+    """The reference's tensor of the same name, or -1. An integer tensor may add a suffix, such as `_quantized`."""
+    name = model.labels[tensor]
+    while value.quant and name not in reference.tensor_by_label and name.rpartition("_")[2].isalpha():
+        name = name.rpartition("_")[0]
+    return reference.tensor_by_label.get(name, -1)
+
+
+def _is_clearly_closer(value: Value, partner: Array | None, rival: Value) -> bool:
+    if partner is None or partner.shape != value.shape:
+        return False
+    error = relative_error(numbers(value), partner)
+    return error < min(UNRELATED_ABOVE, relative_error(numbers(value), numbers(rival)) / 2)
 
 
 def _axes(original: Array, arranged: Array | None) -> tuple[int, ...] | None:
@@ -181,13 +200,18 @@ def _ops_behind(model: Model, boundaries: Collection[int]) -> Callable[[list[int
 
 
 def _main_op(model: Model, ops: list[Op]) -> int:
-    """The op with the most weights or, if there are none, the one in the middle of any conversions."""
+    """The op with the most weights or else with the most computed operands, or else the one between the conversions."""
 
     def weights(op: Op) -> int:
         return max(_stored_sizes(model, op), default=0)
 
-    heaviest = max(ops, key=weights)
-    return (heaviest if weights(heaviest) > 1 else ops[-2 if len(ops) > 2 else 0]).index
+    def computed_operands(op: Op) -> int:
+        return sum(model.tensors[index].data is None for index in op.reads)
+
+    for count in (weights, computed_operands):
+        if count(best := max(ops, key=count)) > 1:
+            return best.index
+    return ops[-2 if len(ops) > 2 else 0].index
 
 
 def _stored_sizes(model: Model, op: Op) -> Iterator[int]:

@@ -20,7 +20,7 @@ from runtime.metrics import (
     sqnr,
 )
 from runtime.model import Model
-from runtime.value import Value
+from runtime.value import Array, Value
 
 LARGEST_LOGIT = 100.0
 
@@ -94,5 +94,13 @@ def _of_output(got: Value, want: Value, holds_scores: bool) -> Quality:
     if holds_scores:
         agrees, kl = class_agreement(a, b)
         return Quality(0, float(kl.mean()), len(kl), int(agrees.sum()), float(kl.sum()), signal, noise)
-    overall = noise / signal if signal else math.inf if math.isinf(noise) else float(noise > 0)
-    return Quality(total_harm=max(overall, mean_slice_error(a, b) ** 2), signal=signal, noise=noise)
+    return Quality(total_harm=relative_error(a, b) ** 2, signal=signal, noise=noise)
+
+
+@np.errstate(all="ignore")
+def relative_error(got: Array, want: Array) -> float:
+    """The relative L2 error of the whole array or of a typical slice, whichever is larger."""
+    measures = measure(got, want, rounding=math.inf)
+    noise = measures.noise
+    overall = noise / measures.signal if measures.signal else math.inf if math.isinf(noise) else float(noise > 0)
+    return max(math.sqrt(overall), mean_slice_error(got, want))

@@ -129,7 +129,18 @@ def test_names_overrule_a_pair_that_crosses_layers():
     model, values = job.model, run(job.model, job.feed.values)
     first, second = map(model.find_tensor, ("first", "second"))
     found = find_boundaries(model, values, model, values, {first: second}, lambda _: values[second].array)
-    assert [(each.tensor, each.reference) for each in found] == [(first, first)]
+    assert [(each.tensor, each.reference) for each in found] == [(first, first), (second, second)]
+
+
+def test_values_overrule_a_name_that_means_another_tensor():
+    net = Net(4)
+    net.Add(net.Neg("x", name="first"), net.Exp("x", name="second"))
+    job = net.job()
+    model, values = job.model, run(job.model, job.feed.values)
+    first, second = map(model.find_tensor, ("first", "second"))
+    swapped = values | {first: values[second], second: values[first]}
+    found = find_boundaries(model, values, model, swapped, {first: second, second: first}, lambda at: values[at].array)
+    assert [(each.tensor, each.reference) for each in found[:2]] == [(second, first), (first, second)]
 
 
 def test_a_model_that_is_not_quantised(answer):
