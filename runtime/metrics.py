@@ -1,8 +1,8 @@
 """How far one array is from another. docs/diff.md defines each measure."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -119,20 +119,21 @@ def scaled_errors(got: Array, want: Array, gaps: Array, *, rounding: float, nois
     if not (excess > 0).any():
         return np.zeros_like(gaps)
     scales = np.minimum(SLICE_MARGIN * _local_scales(want, magnitudes), peak)
-    whole = (got == np.rint(got)) & (want == np.rint(want)) & (magnitudes < 2 / rounding)
-    if (whole & (gaps > 0)).any():  # Ids and counts are often held in floats, and must be equal.
-        for axes in (None, *slice_axes(want.shape)):
+    if (
+        gaps.max() >= 1
+        and (whole := (got == np.rint(got)) & (want == np.rint(want)) & (magnitudes < 2 / rounding)).any()
+    ):
+        for axes in (None, *slice_axes(want.shape)):  # Ids and counts are often held in floats, and must be equal.
             ids = whole.all(axes, keepdims=True)
             scales, excess = np.where(ids, np.minimum(scales, 1), scales), np.where(ids, gaps, excess)
     return np.asarray(np.maximum(excess, 0) / np.maximum(scales, peak * 1e-30 + 1e-44))
 
 
-def slice_axes(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+@lru_cache(1024)
+def slice_axes(shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
     """For each axis that cuts a tensor into slices of a useful size, the other axes."""
-    size = math.prod(shape)
-    for axis, length in enumerate(shape):
-        if length > 1 and size >= MIN_SLICE * length:
-            yield tuple(other for other in range(len(shape)) if other != axis)
+    cutting = (axis for axis, length in enumerate(shape) if length > 1 and math.prod(shape) >= MIN_SLICE * length)
+    return tuple(tuple(other for other in range(len(shape)) if other != axis) for axis in cutting)
 
 
 def _local_scales(want: Array, magnitudes: Array) -> Array:
@@ -151,7 +152,7 @@ def _local_scales(want: Array, magnitudes: Array) -> Array:
         peak = np.maximum(-low, high)
         # What a ReLU leaves of a slice says nothing about the size of the sums that made it.
         floor = MIN_SLICE_SCALE * np.where(low == 0, np.maximum(peak, typical), peak)
-        scales = np.minimum(scales, np.clip(high - low, floor, np.maximum(peak, floor)))
+        scales = np.minimum(scales, np.maximum(np.minimum(high - low, peak), floor))
     return scales
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -196,6 +196,12 @@ def record_run(stepper: Stepper, tick: Tick = lambda: None, memory: int = DEFAUL
     )
 
 
+@lru_cache(1024)
+def _work_of(primitives: tuple[tuple[str, Kind], ...]) -> Work:
+    computed = {name: kind for name, kind in primitives if kind not in (Kind.MOVE, Kind.CONVERT)}
+    return Work(frozenset(computed.values()), frozenset(computed))
+
+
 class _Recorder:
     def __init__(self, stepper: Stepper, memory: int) -> None:
         self.model, self.variables, self.spill = stepper.model, stepper.variables, Spill(memory)
@@ -208,11 +214,11 @@ class _Recorder:
         self._holders = {id(value.data): index for index, value in self.values.items()}
 
     def add(self, step: Step, tape: list[Application]) -> None:
-        op, self.variables = step.op, step.state.variables
-        reads = (*op.reads, *(tensor for graph in op.subgraphs for tensor in self.model.graphs[graph].outputs))
+        op, reads, self.variables = step.op, step.op.reads, step.state.variables
+        for graph in op.subgraphs:
+            reads += self.model.graphs[graph].outputs
         parents = () if Trait.READS_SHAPE in op.traits else tuple(dict.fromkeys(i for i in reads if i in self.parents))
-        computed = [each for each in tape if each.kind not in (Kind.MOVE, Kind.CONVERT)]
-        work = Work(frozenset(each.kind for each in computed), frozenset(each.name for each in computed))
+        work = _work_of(tuple([(each.name, each.kind) for each in tape]))
         for tensor, value in step.written.items():
             sources = parents
             if (op.subgraphs or tensor not in op.outputs) and (holder := self._holder(tensor, value)) is not None:

@@ -59,7 +59,8 @@ class _SubstitutionSearch:
         self.proven = {self.expected.origin[each.reference] for each in right}
         self.stated = {each.tensor for each in right if each.basis is Basis.STATED}
         self.upstream = self.actual.ancestors(op.reads)
-        unproven = (each for each in self.expected.copies if self.expected.varies(each) and each not in self.proven)
+        cleared = self.expected.ancestors(self.proven)
+        unproven = (each for each in self.expected.copies if self.expected.varies(each) and each not in cleared)
         self.index = FingerprintIndex(self.expected, unproven)
 
     def experiments(self) -> Iterator[Experiment]:
@@ -101,6 +102,9 @@ class _SubstitutionSearch:
         route = self._reference_route()
         for tensor in self._suspects():
             fitting = [each for each in route if self.sides.same_size(tensor, each)]
+            if self.actual.does_nothing(tensor):  # It may stand where an op was lost.
+                origin = self.actual.origin[tensor]
+                yield from self._in_best_order(tensor, [each for each in fitting if self._could_compute(origin, each)])
             if self.actual.origin[tensor] != tensor:
                 fitting = [each for each in fitting if self._could_move(tensor, each)]
             if not _moves(self.actual, tensor):

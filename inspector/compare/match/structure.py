@@ -3,7 +3,8 @@
 The candidates for a tensor are those of its name, and those that the reference makes from the counterparts of its
 nearest paired ancestors. The first of these rules that finds one decides:
 
-1. the nearest in value, of those that are related to it and have its name or come by the same kinds of op;
+1. of those that are related to it in value, the one of its name or by the same kinds of op, unless another is clearly
+   nearer;
 2. the one of its name;
 3. the nearest in value, of any that are related to it;
 4. one that comes by the same kinds of op, however wrong its values or its shape.
@@ -11,6 +12,7 @@ nearest paired ancestors. The first of these rules that finds one decides:
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +25,7 @@ from runtime.record import NO_WORK, RunRecord, Work
 MAX_VISITED = 64  # tensors of the reference for each of the model's, which keeps the search linear
 MAX_SOURCES = 4
 MAX_RIVALS = 10  # candidates whose values are looked at
+CLEARLY = 2  # how many times nearer a candidate must be to outweigh a name or a route
 NEAR = 0.1  # a distance up to which a pair needs no other evidence
 
 LINEAR = frozenset({"add", "sub", "mul", "div", "sqrt", "rsqrt", "reciprocal", "neg", "batch_norm"})
@@ -87,7 +90,7 @@ class _Candidate:
 
     @property
     def distance(self) -> float:
-        return self.likeness.distance if self.likeness and self.likeness.related else float("inf")
+        return self.likeness.distance if self.likeness and self.likeness.related else math.inf
 
 
 def structural_pairs(sides: Sides, pairs: Pairs) -> Pairs:
@@ -153,11 +156,14 @@ class _Follower:
             return False
         held = self.chosen[holder]
         follows = candidate.origin in self.trails[tensor] and candidate.likeness is not None and not held.named
-        continues = (
-            follows and not self.trails[tensor][candidate.origin].landmarks and candidate.distance < float("inf")
-        )
+        continues = follows and not self.trails[tensor][candidate.origin].landmarks and candidate.distance < math.inf
         reclaims = candidate.named and not held.named
-        return candidate.distance < held.distance or (held.distance > NEAR and (continues or reclaims))
+        nearer = candidate.distance * (CLEARLY if held.named and not candidate.named else 1) < held.distance
+        return (
+            nearer
+            or (reclaims and candidate.distance < CLEARLY * held.distance)
+            or (held.distance > NEAR and (continues or reclaims))
+        )
 
     def _sources(self, tensor: int) -> dict[int, _Route]:
         """The counterparts of the nearest paired tensors upstream, each with the model's route from there."""
@@ -222,21 +228,18 @@ class _Follower:
 
 
 def _by_the_rules(candidates: list[_Candidate]) -> _Candidate | None:
-    related = sorted((each for each in candidates if each.distance < float("inf")), key=lambda each: each.distance)
-    named = [each for each in candidates if each.named]
-    routed = sorted(
-        (each for each in candidates if each.routes),
-        key=lambda each: (each.likeness is None, -each.routes, each.unshared, each.steps),
+    ranked = sorted(
+        candidates, key=lambda each: (each.likeness is None, not each.named, -each.routes, each.unshared, each.steps)
     )
-    named.sort(key=lambda each: each.likeness is None)
-    near = [each for each in related if each.named or each.routes or each.distance < NEAR]
-    rules = [
-        near,
-        [each for each in named if each.likeness or not any(other.likeness for other in routed)],
-        related,
-        routed,
-    ]
-    return next((rule[0] for rule in rules if rule), None)
+    related = [each for each in ranked if each.distance < math.inf]
+    if plausible := [each for each in related if each.named or each.routes or each.distance < NEAR]:
+        least = min(each.distance for each in plausible)
+        return next(each for each in plausible if each.distance <= CLEARLY * least)
+    if ranked and ranked[0].named:
+        return ranked[0]
+    return min(related, key=lambda each: each.distance, default=None) or next(
+        (each for each in ranked if each.routes), None
+    )
 
 
 def closest_copy(sides: Sides, tensor: int, origin: int) -> tuple[int, Likeness]:

@@ -10,7 +10,7 @@ from runtime.model import SourceLine
 
 _SCOPES, _STACK_TRACE = "pkg.torch.onnx.name_scopes", "pkg.torch.onnx.stack_trace"
 _ADDED_BY_A_PASS = ("_empty_nn_module_stack_from_metadata_hook",)  # torch's own op, from no line of the model
-_FRAME = re.compile(r'^ *File "([^"\n]+)", line (\d{1,9})\b', re.MULTILINE)
+_FRAME = re.compile(r'^ *File "([^"\n]+)", line (\d{1,9})\b.*(?=\n?(.*))', re.MULTILINE)
 # An installed torch, a checkout of it, or code that it generated. The author's own folder may be named torch too.
 _INSIDE_TORCH = re.compile(r"-packages/torch/|/torch/(nn/|fx/|export/|_\w+[/.]|functional\.py)|^<eval_with_key>")
 
@@ -34,7 +34,7 @@ def _scope(listed: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)  # repeated layers have the same traces
 def _source(trace: str) -> SourceLine | None:
-    for file, line in reversed(_FRAME.findall(trace)):
-        if not _INSIDE_TORCH.search(file.replace("\\", "/")):
+    for file, line, code in reversed(_FRAME.findall(trace)):
+        if not _INSIDE_TORCH.search(file.replace("\\", "/")) and "(*args, **kwargs)" not in code:  # not a wrapper
             return SourceLine(file, int(line))
     return None
