@@ -44,7 +44,7 @@ def plane_maps(context: ValueContext, sources: list[str], width: int, height: in
     if titled:
         return DrawnMap(beside([block(source) for source in sources]), [], 1, size)
     lines, legend = drawn(sources[0])
-    return DrawnMap(beside([lines]), [[segment for part in legend for segment in part]], 0, size)
+    return DrawnMap(lines, [[segment for part in legend for segment in part]], 0, size)
 
 
 def channel_maps(context: ValueContext, width: int, height: int) -> list[Ink]:

@@ -127,7 +127,9 @@ class ValueView(TensorCanvas, can_focus=True):
         lines = context.remembered(
             (heading, width, histogram_rows), lambda: heading(snapshot, width, palette, histogram_rows)
         )
-        lines = [*lines, *flowed(_at_cursor(context, mode), width)]
+        parts = _at_cursor(context)
+        with_axes = flowed([_axes(plane, palette), *parts], width)
+        lines = [*lines, *(with_axes if len(with_axes) == 1 and mode is not ValueMode.TOP else flowed(parts, width))]
         if snapshot.interpretation.detections and mode in (ValueMode.TOP, ValueMode.ROWS):
             lines += flowed([[ink("best: ", palette.faint)], *_best_in_words(context)], width)[:1]
         room = height - len(lines)
@@ -177,9 +179,9 @@ class ValueView(TensorCanvas, can_focus=True):
         self._element_at = element_at
         if stacked:
             return maps.lines + maps.legend + _numbers(context, width, height - len(maps.lines) - len(maps.legend))
-        if (rest := width - width_of(maps.lines[0])) < 16:
+        if (rest := width - width_of(maps.lines[0]) - 2) < 16:
             return maps.lines + maps.legend
-        return beside([maps.lines, _numbers(context, rest, height - len(maps.legend))], 0) + maps.legend
+        return beside([maps.lines, _numbers(context, rest, height - len(maps.legend))]) + maps.legend
 
 
 class ValueStrip(TensorCanvas):
@@ -201,7 +203,7 @@ class ValueStrip(TensorCanvas):
             right = row_profiles(context, room, height).lines
         elif mode is ValueMode.COLOUR:
             image = plane_maps(context, ["value"], min(room, 60), height + 1, colour=True).lines
-            right = beside([image, channel_maps(context, room - width_of(image[0]), height)], 0)
+            right = beside([image, channel_maps(context, room - width_of(image[0]) - 2, height)])
         else:
             right = channel_maps(context, room, height)
         return beside([[*left, [ink(" " * 60)]], right], 3)
@@ -240,14 +242,14 @@ def heading(snapshot: Snapshot, width: int, palette: Palette, histogram_rows: in
     ]
 
 
-def _at_cursor(context: ValueContext, mode: ValueMode) -> list[Ink]:
+def _at_cursor(context: ValueContext) -> list[Ink]:
     snapshot, plane, palette, meaning = (
         context.snapshot,
         context.plane,
         context.palette,
         context.snapshot.interpretation,
     )
-    parts = [] if mode is ValueMode.TOP else [_axes(plane, palette)]
+    parts = []
     if meaning.is_attention and plane.pages is not None and plane.pages == len(plane.shape) - 3:
         parts.append([ink(f"head {plane.index[plane.pages]} of 0–{plane.length(plane.pages) - 1}  ")])
     name = "" if meaning.class_axis is None else meaning.name_of(plane.index[meaning.class_axis])

@@ -32,6 +32,10 @@ def tensor_edits(edits: Iterable[Edit | AttributeEdit]) -> list[Edit]:
     return [edit for edit in edits if isinstance(edit, Edit)]
 
 
+def has_edited_attributes(edits: Iterable[Edit | AttributeEdit], op: int | None) -> bool:
+    return any(isinstance(edit, AttributeEdit) and op in edit.after for edit in edits)
+
+
 def edited_op(model: Model, edit: Edit | AttributeEdit) -> int | None:
     """The op that an edit leads to in a list of edits."""
     return model.producer.get(edit.tensor) if isinstance(edit, Edit) else min(edit.after)

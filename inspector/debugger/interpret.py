@@ -8,6 +8,7 @@ import numpy as np
 
 from inspector.debugger.class_names import vocabulary_at
 from inspector.debugger.core import Debugger
+from inspector.inputs.carry import is_cache
 from inspector.inputs.tokenizer import tokenizer_path
 from runtime.display.interpretation import Detection, Interpretation, ValueMode
 from runtime.display.scores import ClassNames, ScoreKind, line_through, probabilities, top_indices
@@ -29,7 +30,7 @@ _BOX = ("box",) * 4
 def interpret(debugger: Debugger, tensor: int, value: Value, real: Array) -> Interpretation:
     model = debugger.model
     if (image := _image(value)) is not None:
-        mode = ValueMode.COLOUR if tensor in (*model.inputs, *model.outputs) else ValueMode.MAP
+        mode = ValueMode.COLOUR if _may_be_image(model, tensor) else ValueMode.MAP
         return replace(image, mode=mode, is_bgr=(debugger.job.options.channels or "").lower() == "bgr")
     if real.size < 2 or not is_float(real.dtype) or not _leads_to_output(model, tensor):
         return Interpretation()
@@ -43,10 +44,10 @@ def interpret(debugger: Debugger, tensor: int, value: Value, real: Array) -> Int
         return detector
     if not is_output:
         return Interpretation()
-    axis, name = class_axes[0], model.labels[tensor]
-    if len(live) > 2 or (len(live) == 2 and not ("logit" in name.lower() or _sums_to_one(real, axis))):
+    axis = class_axes[0]
+    if len(live) > 2:
         return Interpretation()
-    if len(live) == 1 and not (_SCORES_NAME.search(name) or _sums_to_one(real, axis) or _like_logits(real, name)):
+    if not _looks_like_scores(real, axis, model.labels[tensor]):
         return Interpretation(class_axis=axis)
     return replace(_class_scores(real, axis, None), note=_mismatch(given, real.shape[axis]))
 
@@ -71,6 +72,12 @@ def _leads_to_output(model: Model, tensor: int) -> bool:
             break
         tensor = op.writes[0]
     return tensor in model.outputs and tensor in model.producer
+
+
+def _may_be_image(model: Model, tensor: int) -> bool:
+    """Only inputs and outputs open in colour, and not a decoder's cache that happens to have three heads."""
+    caches = [each for each in model.inputs if is_cache(model.tensors[each])]
+    return tensor not in caches if tensor in model.inputs else tensor in model.outputs and not caches
 
 
 def _image(value: Value) -> Interpretation | None:
@@ -159,11 +166,18 @@ def _sums_to_one(real: Array, axis: int) -> bool:
     return bool(real.min() >= 0 and np.allclose(real.sum(axis, np.float64), 1, atol=0.05))
 
 
-def _like_logits(real: Array, name: str) -> bool:
-    """Embeddings often have a length of 1, and normalised coordinates lie between 0 and 1."""
+def _looks_like_scores(real: Array, axis: int, name: str) -> bool:
+    """Whether an output without class names is to open as a ranking."""
+    if _sums_to_one(real, axis):
+        return True
+    if axis != real.ndim - 1 and real.ndim != 4:  # In 1×896×1, each anchor has one score, and they do not compete.
+        return False
+    if real.size > real.shape[axis]:
+        return "logit" in name.lower()
+    # Embeddings often have a length of 1, and normalised coordinates lie between 0 and 1.
     low, high, length = float(real.min()), float(real.max()), np.linalg.norm(real.astype(np.float64))
-    is_plausible = ScoreKind.of(low, high) is ScoreKind.LOGITS and max(-low, high) < MAX_LOGIT
-    return is_plausible and abs(length - 1) > 0.01 and not _FEATURES_NAME.search(name)
+    are_logits = ScoreKind.of(low, high) is ScoreKind.LOGITS and max(-low, high) < MAX_LOGIT and abs(length - 1) > 0.01
+    return bool(_SCORES_NAME.search(name) or (are_logits and not _FEATURES_NAME.search(name)))
 
 
 def _mismatch(names: ClassNames | None, length: int) -> str:

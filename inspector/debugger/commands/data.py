@@ -1,7 +1,6 @@
 """Commands that read, change and export values."""
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,16 +16,15 @@ from inspector.debugger.edits import scope_of
 from inspector.debugger.expressions import Expression, quoted, unquoted
 from inspector.debugger.views.position import position_text
 from inspector.debugger.views.values import evaluated, value_line
+from inspector.debugger.words import words_of
 from inspector.export.kinds import KINDS, export, matching
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime.display.snapshot import has_statistics
+from runtime.display.target import Target
 from runtime.errors import UsageError
 from runtime.text import plural
 from runtime.value import Value, is_float, show_shape
-
-# Not shlex, which would eat the backslashes of a Windows path.
-_WORD = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\S+""")
 
 
 @COMMANDS.add("print EXPR", "p", key="p")
@@ -75,6 +73,7 @@ def set_tensor(debugger: Debugger, text: str) -> Report:
     if changed := attribute_edit(debugger, target, source):
         effect = effect_in_words(debugger, changed)
         debugger.edit_attributes(changed)
+        debugger.focus = Target(min(changed.after))
         return Report([f"{changes_in_words(changed)} {effect}".strip(), *_moved(debugger, before), *again])
     tensor, value = assigned(debugger, target, source)
     edit, model, precision = debugger.edit(tensor, value, text), debugger.model, debugger.job.precision
@@ -125,7 +124,7 @@ def dump(debugger: Debugger, text: str) -> Report:
       dump maps.png stem
       dump case --as mnn
     """
-    words = [unquoted(word) for word in _WORD.findall(text)]
+    words = words_of(text)
     kind = None
     if "--as" in words[-1:]:
         raise UsageError(f"After --as comes one of {', '.join(KINDS)}.")

@@ -108,7 +108,7 @@ def answer_lines(debugger: Debugger, tensor: int) -> list[str]:
     meaning = interpret(debugger, tensor, value, real := value.real)
     best = _best(real, meaning) if meaning.names else []
     words = (f"{short(each['name'] or str(each['index']))} {show_probability(each['probability'])}" for each in best)
-    return [*[f"  Best: {', '.join(words)}"] * bool(best), *filter(None, [meaning.note])]
+    return [*[f"  Best: {'; '.join(words)}"] * bool(best), *filter(None, [meaning.note])]
 
 
 def _best(real: Array, meaning: Interpretation) -> list[dict[str, Any]]:

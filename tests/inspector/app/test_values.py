@@ -1,14 +1,22 @@
+import itertools
+from dataclasses import replace
+
 import numpy as np
 
 from inspector.app.panes.value import ValuePane
 from inspector.debugger.core import Debugger
+from inspector.debugger.interpret import interpret
 from inspector.job import Job
 from runtime.display.scores import ClassNames
+from runtime.display.snapshot import Snapshot
+from runtime.value import Value
 from samples import located
 from tests.inspector.app.user import on_screen, using
 from tests.inspector.debugger.test_attention import PROBABILITIES, attending
 from tests.inspector.debugger.test_class_names import finished
 from tests.models import say
+from widgets.palette import DARK
+from widgets.value import ValueStrip
 
 SIZE = (120, 35)
 
@@ -77,3 +85,43 @@ async def test_a_value_and_its_reference_share_a_range_and_isolate_shows_the_ops
         assert snapshot.error.max() < 0.01 and np.abs(snapshot.real - snapshot.reference).max() > 1
         value, reference = line_with(user, "percentile").split("linear")[-1].split("percentile")[:2]
         assert value.split() == reference.split()
+
+
+@on_screen
+async def test_every_mode_draws_odd_tensors_at_any_size(tmp_path):
+    random, debugger = np.random.default_rng(0), finished(tmp_path, [[1, 2]])
+    debugger.class_names = ClassNames("a.txt", {0: "卷积", 1: "\x1b[2J", 2: ""}, 3)
+    shapes = [
+        (),
+        (1,),
+        (3,),
+        (1, 3, 1, 1),
+        (9, 3),
+        (1, 9, 3),
+        (1, 7, 90),
+        (1, 90, 8),
+        (2, 3, 9, 8),
+        (9, 8, 3),
+        (2, 2, 2, 2, 3),
+    ]
+    fills = [0, 1, np.nan, np.inf, -np.inf, -3e38, 3e38]
+    actions = ["mode", "scale", "source", "extreme", "corner(1)", "move('columns', 1)", "move('rows', -1)"]
+    actions += [f"next_axis('{role}')" for role in ("rows", "columns", "pages")]
+    async with using(debugger, SIZE) as user:
+        cursor, pane, strip = user.app.tensor_cursor, user.app.panes[ValuePane], user.app.query_one(ValueStrip)
+        for shape, fill in itertools.product(shapes, random.choice(fills, 3, replace=False)):
+            dtype = random.choice(["f4", "f4", "f4", "f2", "bfloat16", "i8", "?"])
+            with np.errstate(all="ignore"):
+                array = np.where(random.random(shape) < random.choice([0.3, 1]), fill, random.random(shape)).astype(
+                    dtype
+                )
+            snapshot = Snapshot.of("x", value := Value.of(array), np.flip(array) if random.random() < 0.5 else None)
+            meaning = interpret(debugger, debugger.model.outputs[0], value, array)
+            cursor.show(0, replace(snapshot, interpretation=meaning), "")
+            for action in ("mode", "mode", *random.choice(actions, 5)):
+                await pane.run_action(action)
+                size = [(1, 1), (30, 4), (80, 11), (200, 45)][random.integers(4)]
+                text = "".join(cell.text for view in (pane, strip) for line in view.draw(*size, DARK) for cell in line)
+                assert text.isprintable() and all(
+                    0 <= at < length for at, length in zip(cursor.plane.index, shape, strict=True)
+                )

@@ -103,8 +103,10 @@ def test_logits_are_ranked_by_softmax_and_probabilities_stay_as_they_are(tmp_pat
         np.testing.assert_allclose([each["probability"] for each in best(debugger)], wanted, 1e-5)
 
 
-@pytest.mark.parametrize(("output", "numbers"), [("out", [0.6, -0.8]), ("out", [120, 64]), ("embedding", [3, -2])])
-def test_embeddings_and_coordinates_are_not_ranked(tmp_path, output, numbers):
+@pytest.mark.parametrize(
+    ("output", "numbers"), [("out", [0.6, -0.8]), ("out", [120, 64]), ("embedding", [3, -2]), ("scores", [[3], [-2]])]
+)
+def test_embeddings_coordinates_and_anchors_are_not_ranked(tmp_path, output, numbers):
     assert best(finished(tmp_path, [numbers], output=output), output) == []
 
 
