@@ -51,6 +51,7 @@ class ReferenceRun:
     notes: Sequence[str] = ()  # sentences on what was assumed or left out
     by_engine: bool = False  # The model's own engine computed it, so it shows whether that engine's bugs strike.
     producer: Producer | None = None
+    hints: Sequence[str] = ()  # sentences on known causes, which matter only if something differs
 
 
 class ReferenceFailure(OpscopeError):

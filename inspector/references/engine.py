@@ -8,6 +8,7 @@ from inspector.inputs.feed import Feed
 from inspector.job import Job
 from inspector.references.base import Reference, ReferenceFailure, ReferenceRun
 from inspector.references.dumps import driver
+from inspector.references.inputs import all_inputs
 from inspector.references.process import DriverOptions, DriverProcess, DriverScript
 from runtime.errors import UsageError, unknown_name
 from runtime.formats.registry import FORMATS
@@ -78,9 +79,7 @@ class EngineReference(Reference):
                 is_fresh = feed.number == 0 or job.sequence.independent
                 if count == 0 or (is_fresh and has_variables(job.model)):
                     engine.open(job.model)
-                # The engine runs the whole model, so it needs the inputs that --only leaves out.
-                rest = {} if feed.values.keys() >= set(job.model.inputs) else Job(job.model, job.options).feed.values
-                inputs = {**rest, **feed.values}
+                inputs = all_inputs(job, feed)
                 try:
                     run = engine.run(inputs, inner=not notes, memory=memory)
                 except ReferenceFailure as failure:

@@ -7,7 +7,7 @@ import numpy as np
 
 from inspector.inputs import sources
 from inspector.inputs.assignment import slots_for
-from inspector.inputs.feed import OriginKind
+from inspector.inputs.feed import Feed, OriginKind
 from inspector.job import Job
 from runtime.call import adopt
 from runtime.errors import UsageError
@@ -53,6 +53,12 @@ def reference_inputs(job: Job, reference: Model) -> tuple[dict[int, Value], list
             how += ", going by shape and order since the names differ" * guessed
             notes.append(f"The reference's {reference.labels[other]!r} is fed from {model.labels[tensor]!r}{how}.")
     return inputs, notes
+
+
+def all_inputs(job: Job, feed: Feed) -> dict[int, Value]:
+    """An engine or a module runs whole, so it also needs the inputs that --only leaves out of a feed."""
+    rest = {} if feed.values.keys() >= set(job.model.inputs) else Job(job.model, job.options).feed.values
+    return {tensor: feed.values.get(tensor) or rest[tensor] for tensor in job.model.inputs}
 
 
 def match_names(names: Names, reference_names: Names) -> dict[int, int]:

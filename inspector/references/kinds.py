@@ -1,8 +1,10 @@
 """From what the user names to a reference."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from inspector.job import Job
 from inspector.references.base import Reference
@@ -11,20 +13,24 @@ from inspector.references.dumps import is_dump
 from inspector.references.engine import EngineReference
 from inspector.references.model import ModelReference
 from inspector.references.process import DriverOptions
+from inspector.references.pytorch import FunctionReference, ModuleReference
 from runtime.errors import FileError, UsageError
 from runtime.load import load
 from runtime.model import Model
 
 _ENGINE = re.compile(r"engine(?::(\w*))?")
+_FUNCTION = re.compile(r"(.+\.py)(?::(\w*))?", re.DOTALL)
 
 
 def open_reference(
-    job: Job, reference: Reference | Model | str | Path, options: DriverOptions | None = None
+    job: Job, reference: Reference | Model | Callable[..., Any] | str | Path, options: DriverOptions | None = None
 ) -> Reference:
     if isinstance(reference, Reference):
         return reference
     if isinstance(reference, Model):
         return ModelReference(job, reference)
+    if callable(reference):
+        return ModuleReference(job, reference)
     path = Path(reference)
     if engine := _ENGINE.fullmatch(str(reference)):
         with suppress(FileError):  # A folder of this name counts only if it is a dump.
@@ -33,4 +39,8 @@ def open_reference(
         return EngineReference(job, options, engine[1])
     if options and options.settings:
         raise UsageError(f"--engine-option is for the reference `engine`, and the reference here is {path}.")
+    if function := _FUNCTION.fullmatch(str(reference)):
+        if not function[2]:
+            raise UsageError(f"Name the function that returns the module, as in {function[1]}:build.")
+        return FunctionReference(job, Path(function[1]), function[2], options)
     return DumpReference(job, path) if is_dump(path) else ModelReference(job, load(path))

@@ -128,10 +128,7 @@ class DriverProcess:
 
     def write_inputs(self, arrays: Mapping[str, Array]) -> Path:
         path = self.folder / "inputs.npz"
-        with zipfile.ZipFile(path, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                    write_npy(file, portable(array))
+        write_npz(path, arrays)
         return path
 
     @contextmanager
@@ -187,6 +184,14 @@ class DriverProcess:
         with self._log.open("rb") as log:
             log.seek(max(start, self._log.stat().st_size - _LAST_BYTES))
             return _lines(log.read().decode(errors="replace"))
+
+
+def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
+    """np.savez would take an input named `file` for its own argument."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                write_npy(file, portable(array))
 
 
 def _forward_lines(source: IO[bytes], lines: SimpleQueue[bytes]) -> None:

@@ -41,6 +41,10 @@ TYPES = {
         *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)),
     )
 }
+HYBRID = (
+    "For an op with float inputs and int8 weights, XNNPACK rounds the input to another grid than LiteRT's own kernels "
+    "do, which opscope follows. -E delegate=none compares with those."
+)
 XNNPACK_FP16 = 1 | 2 | 4  # Its flags: keep the int8 and uint8 kernels, and force fp16.
 OUTPUTS_SLOT, SIGNATURES_SLOT = 8, 18  # in the vtables of SubGraph and of Model
 
@@ -98,6 +102,11 @@ class Driver:
         buffer = self.model.Buffers(tensor.Buffer()) if tensor.Buffer() else None
         return bool(buffer and (buffer.DataLength() or buffer.Offset() > 1)) and not tensor.IsVariable()
 
+    def _has_hybrid_ops(self) -> bool:
+        ops = map(self.graph.Operators, range(self.graph.OperatorsLength()))
+        types = ([self.graph.Tensors(each).Type() for each in _indices(op.InputsAsNumpy())[:2]] for op in ops)
+        return self.settings["delegate"] == "xnnpack" and [schema.TensorType.FLOAT32, schema.TensorType.INT8] in types
+
     @cached_property
     def plain(self) -> InterpreterApi | CompiledApi:
         return self.api(self, self.content, self.outputs)
@@ -137,7 +146,12 @@ class Driver:
         notes = ["No result has the precision of fp16, so LiteRT did not compute in it here."] * (
             is_half and not halves
         )
-        engine = {"name": "LiteRT", "version": version("ai-edge-litert"), "backend": self.plain.backend()}
+        engine = {
+            "hints": [HYBRID] if self._has_hybrid_ops() else [],
+            "name": "LiteRT",
+            "version": version("ai-edge-litert"),
+            "backend": self.plain.backend(),
+        }
         about = {"format": "opscope-dump", "version": 1, "kind": "npy", "model": self.path.name}
         manifest = {**about, "driver": {**engine, "settings": self.settings, "notes": notes}, "tensors": entries}
         Path(folder, "manifest.json").write_text(json.dumps(manifest, indent=1))
@@ -145,7 +159,10 @@ class Driver:
 
 class InterpreterApi:
     def __init__(self, driver: Driver, content: bytes, outputs: list[int]) -> None:
-        kernels, threads = getattr(OpResolverType, KERNELS[driver.settings["delegate"]]), driver.settings["threads"]
+        kernels, threads = (
+            getattr(OpResolverType, KERNELS.get(driver.settings["delegate"], "AUTO")),
+            driver.settings["threads"],
+        )
         self.engine = Interpreter(
             model_content=content, num_threads=int(threads), experimental_op_resolver_type=kernels
         )
@@ -196,18 +213,26 @@ class CompiledApi:
             options = Options(HardwareAccelerator.GPU | HardwareAccelerator.CPU, cpu_options=cpu, gpu_options=gpu)
         self.content = bytes(unsigned)  # The engine reads it for as long as it lives.
         self.engine = CompiledModel.from_buffer(self.content, options=options)
+        self.sizer, self.is_resized = InterpreterApi(driver, content, outputs), False
 
     def run(self, inputs: Mapping[int, Array]) -> dict[int, Array]:
+        from ai_edge_litert.tensor_buffer import TensorBuffer
+
         for position, (tensor, array) in enumerate(inputs.items()):
-            if list(array.shape) != _indices(self.graph.Tensors(tensor).ShapeAsNumpy()):
+            if self.is_resized or list(array.shape) != _indices(self.graph.Tensors(tensor).ShapeAsNumpy()):
                 self.engine.resize_input_tensor(position, array.shape, strict=False)
+                self.is_resized = True
         sources, results = self.engine.create_input_buffers(0), self.engine.create_output_buffers(0)
+        sized = self.sizer.run(inputs) if self.is_resized else {}
+        if sized:  # Its own buffers would still have the sizes that the file states.
+            results = [TensorBuffer.create_from_host_memory(np.array(each, ndmin=1)) for each in sized.values()]
         for buffer, array in zip(sources, inputs.values(), strict=True):
             buffer.write(array)
         self.engine.run_by_index(0, sources, results)
         found = {}
         for tensor, buffer in zip(self.outputs, results, strict=True):
             shape, dtype = buffer.get_tensor_details()["shape"], TYPES[self.graph.Tensors(tensor).Type()]
+            shape = sized[tensor].shape if sized else shape
             found[tensor] = np.array(buffer.read(int(np.prod(shape)), dtype.type), dtype).reshape(shape)
         return found
 

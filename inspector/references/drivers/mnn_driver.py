@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import json
 import sys
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -46,10 +47,10 @@ class Driver:
     def prepare(self, inputs: Mapping[str, Array]) -> tuple[SessionApi | ModuleApi, dict[str, Array]]:
         """The API that runs this model, and the outputs of a plain run. A session cannot run control flow."""
         wanted = self.settings["api"]
-        self.api = self.api or (ModuleApi if wanted == "module" else SessionApi)(self.model, self.settings)
         try:
+            self.api = self.api or (ModuleApi if wanted == "module" else SessionApi)(self.model, self.settings)
             return self.api, self.api.run(inputs)
-        except RuntimeError:
+        except Exception:  # The binding raises no narrower class.
             if wanted != "auto" or isinstance(self.api, ModuleApi):
                 raise
         self.api = ModuleApi(self.model, self.settings)
@@ -144,7 +145,10 @@ class ModuleApi:
         self.plain, self.watched = self._load([], []), None
 
     def backend(self) -> int:
-        return SessionApi(self.model, self.settings).backend()
+        """A module cannot be asked, so a session of one op with the same settings is."""
+        with tempfile.TemporaryDirectory() as folder:
+            MNN.expr.save([MNN.expr.relu(MNN.expr.placeholder([1]))], probe := str(Path(folder, "probe.mnn")), False)
+            return SessionApi(probe, self.settings).backend()
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         return self._forward(self.plain, inputs)

@@ -31,6 +31,8 @@ Array = np.ndarray[Any, Any]
 LEVELS = {"all": "ENABLE_ALL", "extended": "ENABLE_EXTENDED", "basic": "ENABLE_BASIC", "none": "DISABLE_ALL"}
 DEFAULTS = {"threads": "1", "optimization": "all", "provider": "cpu"}
 BLOCKED = "com.microsoft.nchwc"  # the domain of the ops that keep channels in blocks
+INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm", "Integer", "DynamicQuantize", "QAttention")
+TYPE_CODES = {"float32": 1, "uint8": 2, "int8": 3}
 KEEPS_SCALE = ("Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "MaxPool", "NhwcMaxPool", "Resize")
 
 
@@ -45,6 +47,7 @@ class GraphNode(NamedTuple):
 class Driver:
     def __init__(self, model: str, settings: Mapping[str, str]) -> None:
         self.model, self.settings = model, DEFAULTS | dict(settings)
+        self.notes: list[str] = []
         available = onnxruntime.get_available_providers()
         # The Azure provider sends tensors to a server.
         providers = {each.removesuffix("ExecutionProvider").lower(): each for each in available if "Azure" not in each}
@@ -80,15 +83,28 @@ class Driver:
         path, options = Path(self.scratch.name, "optimised.onnx"), self.options()
         options.optimized_model_filepath = str(path)
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
-        outputs = {each.name for each in self.session(self.model, options).get_outputs()}
-        graph = _fields(_fields(path.read_bytes())[7][0])
-        nodes = [_node(_fields(each)) for each in graph[1]]
-        small = {_text(fields[8]) for fields in map(_fields, graph[5]) if fields[1] in ([], [1])}
-        scales = (name for node in nodes if "Q" in node.type.upper() for name in node.inputs if name in small)
+        try:
+            self.session(self.model, options)
+            return self._with_all_outputs(path, self.options("none"))
+        except Exception:  # noqa: BLE001  (Its errors share no narrower class.)
+            self.notes.append(
+                "onnxruntime cannot save and reload this model's optimised graph, so the inner tensors come from the "
+                "file's own graph, in which fewer ops are fused."
+            )
+            return self._with_all_outputs(Path(self.model), self.options())
+
+    def _with_all_outputs(self, path: Path, options: Any) -> tuple[Any, list[GraphNode]]:
+        """The scales and zero points of quantised ops become outputs too."""
+        model = path.read_bytes()
+        graph = _fields(_fields(model)[7][0])
+        nodes, outputs = [_node(_fields(each)) for each in graph[1]], {_text(_fields(each)[1]) for each in graph[12]}
+        stored = {_text(fields[8]) for fields in map(_fields, graph[5]) if len(fields[1]) <= 1}
+        quantised = (node for node in nodes if "Q" in node.type or "Integer" in node.type or "quantize" in node.type)
+        scales = (name for node in quantised for name in node.inputs if name in stored)
         names = dict.fromkeys([*(name for node in nodes for name in node.outputs if name), *scales])
-        with path.open("ab") as file:  # Protobuf merges this second graph into the first.
-            file.write(_field(7, *(_field(12, _field(1, name.encode())) for name in names if name not in outputs)))
-        return self.session(str(path), self.options("none")), nodes
+        more = _field(7, *(_field(12, _field(1, name.encode())) for name in names if name not in outputs))
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+        return self.session(model + more, options), nodes  # Protobuf merges this second graph into the first.
 
     def run(self, session: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
         if missing := [each.name for each in session.get_inputs() if each.name not in inputs]:
@@ -116,21 +132,48 @@ class Driver:
             entries.append({**entry, "shape": array.shape, "dtype": array.dtype.name, "file": f"{len(entries):04}.npy"})
             np.save(Path(folder, entries[-1]["file"]), array)
         about = {"format": "opscope-dump", "version": 1, "kind": "npy", "model": Path(self.model).name}
-        manifest = {**about, "driver": self.describe(), "tensors": entries}
+        driver = {**self.describe(), "hints": [*self._hints(watched)] if inner else []}
+        manifest = {**about, "driver": driver, "tensors": entries}
         Path(folder, "manifest.json").write_text(json.dumps(manifest, indent=1))
 
     def describe(self) -> dict[str, Any]:
         backend = self.plain.get_providers()[0].removesuffix("ExecutionProvider").lower()
         asked = self.settings["provider"]
-        notes = [f"onnxruntime could not start its {asked} provider, so it ran on the {backend}."] * (asked != backend)
+        fallback = [f"onnxruntime could not start its {asked} provider, so it ran on the {backend}."] * (
+            asked != backend
+        )
         version = onnxruntime.__version__
         return {
             "name": "onnxruntime",
             "version": version,
             "backend": backend,
             "settings": self.settings,
-            "notes": notes,
+            "notes": fallback + self.notes,
         }
+
+    def _hints(self, arrays: Mapping[str, Array]) -> Iterator[str]:
+        """Known ways in which onnxruntime departs from the ops' definitions, if this graph and CPU allow for them."""
+        nodes = self.watched[1]
+        products = (node for node in nodes if any(word in node.type for word in INTEGER_PRODUCTS))
+        signed = (
+            name for node in products for name in node.inputs[1:] if name in arrays and arrays[name].dtype == "i1"
+        )
+        if next(signed, None) and self._saturates():
+            yield (
+                "On this CPU, as on any x86 without VNNI, onnxruntime saturates sums of uint8 × int8 products at 16 "
+                "bits. For a QDQ model, the session option session.x64quantprecision=1 avoids it; try it with -E. "
+                "For any model, so does quantising with reduce_range or with uint8 weights."
+            )
+        if any(node.type == "MatMulNBits" for node in nodes):
+            yield (
+                "At accuracy_level 4, MatMulNBits rounds its input to int8, and onnxruntime chooses that level when it "
+                "fuses DequantizeLinear with MatMul. The session option session.qdq_matmulnbits_accuracy_level=1 "
+                "avoids it; try it with -E."
+            )
+
+    def _saturates(self) -> bool:
+        result = self._probe("MatMulInteger", "", np.full((2, 64), 255, "u1"), np.full((64, 16), 127, "i1"))
+        return result[0, 0] != 64 * 255 * 127
 
     def _inner(self, arrays: Mapping[str, Array]) -> Iterator[tuple[dict[str, Any], Array]]:
         nodes, blocked = self.watched[1], set[str]()
@@ -155,11 +198,19 @@ class Driver:
 
     @cached_property
     def block(self) -> int:
-        """How many channels this CPU keeps together, as a model of one ReorderInput shows."""
-        node = _field(1, _field(1, b"x"), _field(2, b"y"), _field(4, b"ReorderInput"), _field(7, BLOCKED.encode()))
-        ends = _field(11, _field(1, b"x"), _field(2, _field(1, b"\x08\x01"))), _field(12, _field(1, b"y"))
-        model = b"\x08\x08" + _field(7, node, *ends) + _field(8, _field(1, BLOCKED.encode()), b"\x10\x01")
-        return self.session(model, self.options("none")).run(None, {"x": np.ones((1, 4, 1, 1), "f")})[0].shape[1]
+        """How many channels this CPU keeps together."""
+        return self._probe("ReorderInput", BLOCKED, np.ones((1, 4, 1, 1), np.float32)).shape[1]
+
+    def _probe(self, op_type: str, domain: str, *operands: Array) -> Array:
+        """The result of a model of one op."""
+        feed = {f"x{slot}": array for slot, array in enumerate(operands)}
+        reads = (_field(1, name.encode()) for name in feed)
+        node = _field(1, *reads, _field(2, b"y"), _field(4, op_type.encode()), _field(7, domain.encode()))
+        types = {name: _field(2, _field(1, bytes([8, TYPE_CODES[array.dtype.name]]))) for name, array in feed.items()}
+        inputs = (_field(11, _field(1, name.encode()), types[name]) for name in feed)
+        opsets = _field(8, _field(1, BLOCKED.encode()), b"\x10\x01"), _field(8, b"\x10\x0d")  # versions 1 and 13
+        model = b"".join([b"\x08\x08", _field(7, node, *inputs, _field(12, _field(1, b"y"))), *opsets])
+        return self.session(model, self.options("none")).run(None, feed)[0]
 
 
 def _is_numpy_type(name: str) -> bool:

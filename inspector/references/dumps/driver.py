@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from inspector.references.base import Claim, Producer, ReferenceRun, Trust
+from inspector.references.dumps import pytorch
 from inspector.references.dumps.entry import DumpEntry, as_run, in_slot, ops_by_file_name
 from inspector.references.dumps.mnn import CommandNames
 from inspector.tensor_files import manifest
@@ -20,11 +21,12 @@ from runtime.model import Model, Trait
 from runtime.record import DEFAULT_MEMORY
 from runtime.spill import Spill
 from runtime.text import show_number
-from runtime.value import Quantization, Value
+from runtime.value import Quantization, Value, is_float
 
 Entry = Mapping[str, Any]
 
 _DAMAGED = (KeyError, TypeError, ValueError, IndexError, AttributeError)  # what wrong keys in a manifest lead to
+_MAX_FUSED = 4
 _ROUNDING = 1e-4  # Up to this, a watched run counts as the same as a plain one.
 
 
@@ -33,16 +35,28 @@ def is_driver_dump(path: Path) -> bool:
     return is_one_run and "driver" in manifest.read_manifest(path)
 
 
-def read(folder: Path, model: Model, memory: int = DEFAULT_MEMORY) -> ReferenceRun:
+def read(
+    folder: Path, model: Model, memory: int = DEFAULT_MEMORY, weights: dict[str, Value] | None = None
+) -> ReferenceRun:
+    """A live module writes each weight only once, so `weights` collects them for its later runs."""
     document, spill = manifest.read_manifest(folder), Spill(memory)
-    entries = document["tensors"]
-    values = [spill.hold(Value.of(read_npy(inside(folder, entry["file"])))) for entry in entries]
+    entries, weights, is_module = document["tensors"], {} if weights is None else weights, "calls" in document
+    values = []
+    for entry in entries:
+        value = Value.of(read_npy(inside(folder, entry["file"])))
+        values.append(spill.hold(pytorch.typed(entry, value) if is_module else value))
     with explaining(folder / manifest.NAME, *_DAMAGED):
         about = document["driver"]
         settings = {str(key): str(value) for key, value in about["settings"].items()}
         producer = Producer(str(about["name"]), str(about["version"]), str(about["backend"]), settings)
-        run = _EngineDump(model, entries, values).run()
-        return replace(run, producer=producer, notes=[*map(str, about["notes"]), *run.notes])
+        if is_module:
+            named = {entry["name"]: value for entry, value in zip(entries, values, strict=True)}
+            run = pytorch.as_run(document, weights | named, model)
+            weights |= {entry["name"]: named[entry["name"]] for entry in entries if entry.get("role") == "weight"}
+        else:
+            run = _EngineDump(model, entries, values).run()
+        notes, hints = ([*map(str, about.get(key, ()))] for key in ("notes", "hints"))
+        return replace(run, producer=producer, notes=[*notes, *run.notes], hints=hints)
 
 
 class _EngineDump:
@@ -58,12 +72,14 @@ class _EngineDump:
         if is_random:
             found = [replace(each, value=watched.get(each.claim.tensor, each.value)) for each in found]
         run = as_run(found, by_engine=True)
-        errors = (_error(value, plain[tensor]) for tensor, value in watched.items())
-        if is_random or (error := max(errors, default=0.0)) <= _ROUNDING:
+        errors = {tensor: _error(value, plain[tensor]) for tensor, value in watched.items() if tensor is not None}
+        worst = max(errors, key=errors.__getitem__, default=None)
+        if is_random or worst is None or errors[worst] <= _ROUNDING:
             return run
         note = (
-            f"Reading the inner tensors changed the engine's outputs, by {show_number(error, 2)}. The outputs here are "
-            "those of a plain run, so the first wrong op may lie earlier than it seems."
+            f"The engine's {self.model.labels[worst]!r} changed by {show_number(errors[worst], 2)} in the second run, "
+            "in which the inner tensors were read. The outputs here are those of the plain run, so the inner tensors "
+            "may not show where a difference begins."
         )
         return replace(run, notes=[*run.notes, note])
 
@@ -84,8 +100,10 @@ class _EngineDump:
         is_optimised = "op" in entry  # The optimiser may have given the name to another value.
         if tensor is None and is_optimised and (op := self.ops.get(entry["op"])):
             tensor = in_slot(op.outputs, str(entry["slot"]))
-        if entry.get("padded_channels") and len(shape := self._shapes.get(tensor, ())) == 4:
-            value = Value.of(value.array[:, : shape[1]])
+        if entry.get("padded_channels") and (outline := self._outlines.get(tensor)) and outline.rank == 4:
+            value = Value.of(value.array[:, : outline.shape[1]])
+        if is_optimised and tensor is not None and value.dtype.kind in "iu" and value.dtype.itemsize <= 2:
+            tensor = self._quantised(tensor)
         if grid := entry.get("quantization"):
             limits, scale = np.iinfo(value.dtype), np.array(grid["scale"], np.float32).reshape(1)
             zero_point = np.array(grid["zero_point"], np.int64).reshape(1)
@@ -94,11 +112,21 @@ class _EngineDump:
         label = entry["name"] if tensor is None or is_optimised else self.model.labels[tensor]
         return DumpEntry(label, value, Claim(tensor, trust))
 
+    def _quantised(self, tensor: int) -> int | None:
+        """A fused op of integers has the name of its float op, but gives what is quantised a few ops later."""
+        for _ in range(_MAX_FUSED):
+            if (outline := self._outlines.get(tensor)) is None or not is_float(outline.dtype):
+                return tensor
+            if len(readers := self.model.readers.get(tensor, ())) != 1:
+                break
+            tensor = self.model.ops[readers[0]].writes[0]
+        return None
+
     @cached_property
-    def _shapes(self) -> Mapping[int | None, tuple[int, ...]]:
+    def _outlines(self) -> Mapping[int | None, Value]:
         inputs = {tensor: value for tensor, value in self._with_role("input").items() if tensor is not None}
         inference = infer(self.model, {tensor: value.without_data() for tensor, value in inputs.items()})
-        return {tensor: each.value.shape for tensor, each in inference.tensors.items() if each.value}
+        return {tensor: each.value for tensor, each in inference.tensors.items() if each.value}
 
 
 def _error(got: Value, want: Value) -> float:
