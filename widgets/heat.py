@@ -92,7 +92,7 @@ def _without_outliers(finite: Array, least: float, most: float) -> tuple[float, 
 
 
 def fit(shape: tuple[int, ...], width: int, rows: int) -> tuple[int, int]:
-    """The pixels down and across for a plane in this many cells. A picture keeps its proportions where it can."""
+    """The pixels down and across for a plane in this many cells. An image keeps its proportions where it can."""
     down, across = max(rows, 1) * 2, max(width, 1)
     zoom = min(down / shape[0], across / shape[1])
     zoom = min(math.floor(zoom), 8) if zoom >= 1 else zoom

@@ -134,7 +134,7 @@ class _Evaluation:
 
     def of(self, node: ast.AST | None) -> Any:
         if node is not None and node in self.references:
-            return _roomy(self.value(node).array)
+            return _widened_for_arithmetic(self.value(node).array)
         match node:
             case None:
                 return None
@@ -153,13 +153,13 @@ class _Evaluation:
             case ast.Subscript(value=source, slice=index):
                 return subscript(np.asarray(self.of(source)), self.of(index))
             case ast.Attribute(value=source, attr="real") if source in self.references:
-                return _roomy(self.value(source).real)
+                return _widened_for_arithmetic(self.value(source).real)
             case ast.Attribute(value=source, attr=name) if name in ATTRIBUTES:
                 return ATTRIBUTES[name](self.of(source))
             case ast.UnaryOp(op=op, operand=operand):
-                return _plain(OPERATORS[type(op)](self.of(operand)))
+                return _python_number(OPERATORS[type(op)](self.of(operand)))
             case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATORS:
-                return _plain(OPERATORS[type(op)](self.of(left), self.of(right)))
+                return _python_number(OPERATORS[type(op)](self.of(left), self.of(right)))
             case ast.BoolOp(op=op, values=parts):
                 return reduce(OPERATORS[type(op)], map(self.of, parts))
             case ast.Compare(left=left, ops=ops, comparators=rest) if all(type(op) in OPERATORS for op in ops):
@@ -213,11 +213,11 @@ def _stackable(parts: tuple[Any, ...]) -> tuple[Any, ...]:
     return parts
 
 
-def _roomy(array: Array) -> Array:
+def _widened_for_arithmetic(array: Array) -> Array:
     """Arithmetic on narrow types would wrap or overflow, and show a wrong number."""
     return array.astype(np.int64) if array.dtype.kind in "iu" and array.itemsize < 8 else widened(array)
 
 
-def _plain(result: Any) -> Any:
+def _python_number(result: Any) -> Any:
     """A computed number stays a Python one, which does not widen the tensor that it meets."""
     return result.item() if isinstance(result, np.int64 | np.float64) else result

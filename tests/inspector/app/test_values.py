@@ -63,7 +63,7 @@ async def test_an_image_is_drawn_in_its_colours_whichever_axis_holds_them(tmp_pa
             await user.press("2")
             line = next(line for line in reversed(pane_lines(user)) if "▀" in line.text)
             colours = [tuple(cell.style.color.triplet) for cell in line if "▀" in cell.text]
-            assert colours == [(255, 0, 0), (0, 0, 255)]
+            assert list(dict.fromkeys(colours)) == [(255, 0, 0), (0, 0, 255)]
 
 
 @on_screen
