@@ -5,23 +5,25 @@ session.run()
 session["stem"].max()
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from inspector.report import Report
 from runtime.errors import OpscopeError
 
 if TYPE_CHECKING:
+    from inspector.comparing import DiffResult, capture, diff
     from inspector.session import Session
 
     open = Session
 
-__all__ = ["OpscopeError", "Report", "Session", "open"]
+__all__ = ["DiffResult", "OpscopeError", "Report", "Session", "capture", "diff", "open"]
 
 
 def __getattr__(name: str) -> Any:
     """The command line imports this package too, and should not wait for what it will not use."""
-    if name not in ("Session", "open"):
-        raise AttributeError(name)
-    from inspector.session import Session
-
-    return Session
+    if name in ("Session", "open"):
+        return import_module("inspector.session").Session
+    if name in ("DiffResult", "capture", "diff"):
+        return getattr(import_module("inspector.comparing"), name)
+    raise AttributeError(name)

@@ -20,7 +20,8 @@ from inspector.export.atomic_write import check_file_target, write_text
 from inspector.inputs.app_input import diagnose
 from inspector.job import Job
 from inspector.references.base import ReferenceFailure
-from inspector.references.failure import failure_report
+from inspector.references.engine import EngineReference
+from inspector.references.failure import failure_as_markdown, failure_report
 from inspector.references.kinds import open_reference
 from inspector.references.process import DriverOptions
 from inspector.report import Report
@@ -73,12 +74,15 @@ def diff(
 ) -> None:
     """Find the first op of MODEL whose result differs from REFERENCE.
 
-    REFERENCE is a model in any format, an .npz, a dump of opscope's, or the folder that MNN's tools, MindSpore Lite's
-    benchmark or MegEngine's binary dump wrote on a device.
+    REFERENCE is a model in any format, `engine` for the real engine, FILE.py:FUNCTION for the PyTorch module that the
+    function returns, an .npz, a dump of opscope's, or the folder that MNN's tools, MindSpore Lite's benchmark or
+    MegEngine's binary dump wrote on a device.
 
     \b
     Examples:
       opscope diff net.mnn net.onnx -i cat.jpg --mean 0.5 --std 0.5   where the conversion went wrong
+      opscope diff net.mnn model.py:build -i cat.jpg                  the wrong module and line
+      opscope diff net.mnn engine -i cat.jpg -E threads=4             the op that MNN gets wrong
       opscope diff net.mnn net.onnx -i photos/                        the same over a data set
       opscope diff net.mnn -i cat.jpg --app-input app.bin             what the app feeds it wrongly
       opscope diff int8.tflite float.tflite -i cat.jpg --isolate      the op that int8 hurts most
@@ -106,7 +110,12 @@ def diff(
         )
     except ReferenceFailure as failure:
         tell_assumptions(job)
-        show(failure_report(job, failure, memory), as_json)
+        report = failure_report(job, failure, memory)
+        if report_path:
+            write_text(report_path, failure_as_markdown(job, report))
+        options = _input_options(job) + _driver_options(driver)
+        step = f"To write a reproducer of a few ops: opscope reduce {_typed(job.model.path)}{options} -o repro"
+        show(Report([*report.blocks, "", step], report.data), as_json)
         sys.exit(1)
     tell_assumptions(comparison.run.job)
     tell(*comparison.notes)
@@ -118,7 +127,7 @@ def diff(
         launch(comparison.job, comparison=comparison, memory=memory, class_names=class_names)
     else:
         report = comparison.report(None if everything else ROWS)
-        after = ["", *buffer.blocks] if buffer else ["", *_next_step(comparison, reference)]
+        after = ["", *buffer.blocks] if buffer else ["", *_next_step(comparison, reference, driver)]
         data = report.data | {"app_input": buffer.data} if buffer else report.data
         show(Report([*report.blocks, *after] if after[1:] else report.blocks, data), as_json)
     if buffer and comparison.outcome is not Outcome.DIFFER and (status := _buffer_status(buffer)):
@@ -135,7 +144,7 @@ def _buffer_status(buffer: Report) -> int:
     return int(not buffer.data["matches"])
 
 
-def _next_step(comparison: Comparison, reference: Path) -> Iterator[str]:
+def _next_step(comparison: Comparison, reference: Path, driver: DriverOptions) -> Iterator[str]:
     """The one command that follows from the finding."""
     job, run = comparison.run.job, comparison.run
     model, other, inputs = _typed(job.model.path), _typed(reference), _input_options(job)
@@ -143,6 +152,7 @@ def _next_step(comparison: Comparison, reference: Path) -> Iterator[str]:
     has_engine = job.model.format in ("mnn", "onnx", "tflite") and not run.reference_run.by_engine
     if (comparison.agrees or bug_only) and has_engine:
         yield f"To see what the engine computes: opscope diff {model} engine{inputs}"
+    with_driver = inputs + _driver_options(driver)
     if comparison.agrees:
         yield "If your app gets other results, save the buffer that it feeds the model and pass it as --app-input."
     elif comparison.first is not None and comparison.focus is not None:
@@ -150,11 +160,18 @@ def _next_step(comparison: Comparison, reference: Path) -> Iterator[str]:
         if comparison.own and is_quantised and run.sides.expected.stepper:
             yield f"To rank the ops by their harm to the outputs: opscope sensitivity {model} {other}{inputs}"
         elif is_quantised and not comparison.own:
-            yield f"To rank the ops by the error that each adds: opscope diff {model} {other}{inputs} --isolate"
+            yield f"To rank the ops by the error that each adds: opscope diff {model} {other}{with_driver} --isolate"
+        elif isinstance(comparison.reference, EngineReference):
+            yield f"To write a reproducer of a few ops: opscope reduce {model}{with_driver} -o repro"
         else:
-            yield f"To look at it: opscope diff {model} {other}{inputs} --tui"
+            yield f"To look at it: opscope diff {model} {other}{with_driver} --tui"
     elif failure := run.sides.actual.failure:
         yield f"To look at it: opscope {model}{inputs} -ex continue -ex 'info op #{failure.op}'"
+
+
+def _driver_options(driver: DriverOptions) -> str:
+    settings = "".join(f" -E {shlex.quote(f'{key}={value}')}" for key, value in driver.settings.items())
+    return settings + (f" --python {shlex.quote(driver.python)}" if driver.python else "")
 
 
 def _typed(argument: Path | str) -> str:

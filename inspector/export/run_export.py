@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.export.atomic_write import check_file_target, check_folder_target, staged, unwritable
 from inspector.export.kinds import export, single_file_suffixes, size_of
+from inspector.export.request import Tensors
 from inspector.job import Job, Run
 from inspector.parallel import map_runs
 from inspector.report import Report
@@ -32,6 +33,7 @@ class ExportChoice:
     kind: str
     pack: int = 4
     tensors: frozenset[int] | None = None  # None for the inputs and all that the ops compute
+    source: Callable[[Job, Run | None], Tensors] | None = None  # in place of opscope's own run
 
 
 def export_run(path: Path, job: Job, choice: ExportChoice, run: Run | None = None) -> Report:
@@ -39,7 +41,7 @@ def export_run(path: Path, job: Job, choice: ExportChoice, run: Run | None = Non
     return export(
         path,
         job.model,
-        _computed(job, choice.tensors, run),
+        choice.source(job, run) if choice.source else _computed(job, choice.tensors, run),
         kind=choice.kind,
         pack=choice.pack,
         origins=job.feed.origins,

@@ -8,6 +8,7 @@ from inspector.inputs.feed import Feed
 from inspector.job import Job
 from inspector.references.base import Reference, ReferenceRun, Trust
 from inspector.references.dumps import read_dump
+from inspector.references.dumps.mnn import with_channels_first
 from inspector.tensor_files.arrays import dumped_runs, holds_arrays
 from runtime.errors import UsageError
 from runtime.record import Tick
@@ -28,7 +29,7 @@ class DumpReference(Reference):
         count, held = len(self._job.sequence), len(self._numbers or [0])
         if count > held:
             raise UsageError(f"{self._path} holds {plural(held, 'run')}, but there are {count:,} inputs.")
-        yield from (self._run(feed.number) for feed in feeds)
+        yield from (with_channels_first(self._run(feed.number), self._job.with_feed(feed)) for feed in feeds)
 
     def own_inputs(self) -> Sequence[Mapping[str, Array]]:
         inputs = []

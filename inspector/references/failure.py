@@ -1,11 +1,15 @@
 """The answer of `diff` when the engine refuses a model, aborts or hangs."""
 
+import os
+import textwrap
+
 from inspector.job import Job
 from inspector.references.base import ReferenceFailure
+from inspector.references.model import model_details
 from inspector.report import Block, Report
 from runtime.formats.registry import FORMATS
 from runtime.record import record_run
-from runtime.text import Line
+from runtime.text import Line, printable
 
 MAX_BUGS = 3
 
@@ -31,3 +35,10 @@ def failure_report(job: Job, failure: ReferenceFailure, memory: int) -> Report:
     about = {"kind": failure.kind, "last_words": list(failure.last_words), "run": failure.run}
     data = {"verdict": "differ", "first": None, "worst": None, "failure": about, "remarks": remarks}
     return Report(blocks, data | {key: [] for key in ("suspects", "pairs", "unpaired", "runs", "totals")})
+
+
+def failure_as_markdown(job: Job, report: Report) -> str:
+    """For --report. The engine's words may hold the model's folder, which is left out."""
+    text = report.text().replace(f"{job.model.path.absolute().parent}{os.sep}", "")
+    about = f"Model: {job.model.path.name}, {', '.join(model_details(job.model))}"
+    return "## opscope diff\n\n" + textwrap.indent(f"{printable(about)}\n\n{text}\n", "    ")

@@ -6,6 +6,7 @@ from inspector.inputs.feed import Feed
 from inspector.job import Job
 from inspector.references.base import Reference, ReferenceRun
 from inspector.references.inputs import reference_inputs
+from inspector.references.tokens import SameTokens
 from runtime.execute import Stepper
 from runtime.formats.registry import FORMATS
 from runtime.model import Model
@@ -21,7 +22,14 @@ class ModelReference(Reference):
 
     def runs(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
         model, variables = self._own.model, dict[int, Value]()
+        same_tokens = SameTokens.if_needed(self._job, model)
         for feed in feeds:
+            if same_tokens:
+                own = same_tokens.feed(feed)
+                record = record_run(Stepper(model, own.values, variables=own.variables), tick, memory)
+                note = f"{self.name} takes other inputs, so it is given the same tokens in its own form."
+                yield ReferenceRun(same_tokens.finished(record), notes=[note])
+                continue
             inputs, notes = reference_inputs(self._job.with_feed(feed), model)
             stepper = Stepper(model, inputs, needed=_runnable_ops(model, inputs), variables=variables)
             record = record_run(stepper, tick, memory)

@@ -77,9 +77,14 @@ class Driver:
         device = next(tensor.device.type for _, tensor in _tensors_in(result))
         driver = {"name": "PyTorch", "version": torch.__version__, "backend": device, "settings": {}}
         manifest = {
-            "format": "opscope-dump", "version": 1, "kind": "npy", "model": type(self.module).__name__,
-            "driver": {**driver, "notes": [*notes, *recorder.notes]}, "outputs": outputs,
-            "calls": recorder.calls, "tensors": recorder.entries,
+            "format": "opscope-dump",
+            "version": 1,
+            "kind": "npy",
+            "model": type(self.module).__name__,
+            "driver": {**driver, "notes": [*notes, *recorder.notes]},
+            "outputs": outputs,
+            "calls": recorder.calls,
+            "tensors": recorder.entries,
         }
         Path(folder, "manifest.json").write_text(json.dumps(manifest, indent=1))
 

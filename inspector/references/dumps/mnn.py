@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from inspector.references.base import Claim, Trust
+from inspector.job import Job
+from inspector.references.base import Claim, ReferenceRun, Trust
 from inspector.references.dumps.entry import DumpEntry, in_slot, ops_by_file_name
+from inspector.tensor_files.mnn_folder import turned_to_nhwc
 from inspector.tensor_files.reading import reading, unreadable
 from inspector.tensor_files.text import read_numbers
 from runtime.model import Model
-from runtime.value import Value
+from runtime.value import Layout, Value
 
 _SLOT = re.compile(r"(.*)_(\d{1,4})", re.ASCII)
 _RASTER = re.compile(r"(.*)_raster_(\d{1,6})", re.ASCII)
 _OUTPUT = re.compile(r"\d+_\d{1,4}\.txt|output\.txt", re.ASCII)
+_MODULE_OUTPUT = re.compile(r"\d+_(\d{1,4})\.txt", re.ASCII)
 
 
 def read(files: Sequence[Path], model: Model) -> list[DumpEntry]:
@@ -24,6 +28,23 @@ def read(files: Sequence[Path], model: Model) -> list[DumpEntry]:
     if all(claim.tensor is None for claim in found.values()):
         return []
     return [DumpEntry(path.name, _value(path), claim) for path, claim in found.items()]
+
+
+def with_channels_first(run: ReferenceRun, job: Job) -> ReferenceRun:
+    """ModuleBasic writes the packed outputs of a model from TensorFlow channels-last, and all its other files NCHW."""
+    record, model = run.record, job.model
+    files = {entry: found for entry in record.values if (found := _MODULE_OUTPUT.fullmatch(record.labels[entry]))}
+    if not files or run.producer or not run.by_engine or not turned_to_nhwc(model, Layout.NC4HW4):
+        return run
+    shapes, values = job.shapes(), dict(record.values)
+    outputs = [shapes[tensor] for tensor in model.outputs if tensor in shapes]
+    for entry, name in files.items():
+        position = int(name[1])  # It follows input.json, which most often has the model's order.
+        fitting = (each for each in (*outputs[position : position + 1], *outputs) if each.size == values[entry].size)
+        if (output := next(fitting, None)) and output.rank > 2 and turned_to_nhwc(model, output.layout):
+            batch, channels, *area = output.shape
+            values[entry] = Value.of(np.moveaxis(values[entry].array.reshape(batch, *area, channels), -1, 1).ravel())
+    return replace(run, record=replace(record, values=values))
 
 
 def _value(path: Path) -> Value:
