@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from runtime.display.scores import ScoreKind, probabilities, show_probability, top_indices
+from runtime.stats import stats
 from runtime.text import cells, fitted, show_number
 from runtime.value import Array
 from widgets.grid import CURSOR, bar, window
@@ -38,7 +39,7 @@ def ranked(context: ValueContext, plane: Plane, count: int = MAX_RANKED, source:
     def rank() -> RankedClasses:
         scores = plane.line(context.snapshot.sources[source], axis)
         best = top_indices(scores, count)
-        return RankedClasses(best.tolist(), probabilities(scores, _kind(context))[best].tolist())
+        return RankedClasses(best.tolist(), probabilities(scores, _kind(context, source))[best].tolist())
 
     return context.remembered((ranked, source, plane.placed(axis, 0).index, count), rank)
 
@@ -62,8 +63,15 @@ def ranking(context: ValueContext, width: int, height: int) -> list[Ink]:
     return beside([left, _best_classes(context, width - max(map(width_of, left)) - 4, height)], 3)
 
 
-def _kind(context: ValueContext) -> ScoreKind:
-    return ScoreKind.of(context.snapshot.stats.min, context.snapshot.stats.max)
+def _kind(context: ValueContext, source: str = "value") -> ScoreKind:
+    """Each side is judged by itself, since a broken model may give all zeros where its reference gives logits."""
+    snapshot = context.snapshot
+    found = (
+        snapshot.stats
+        if source == "value"
+        else context.remembered((stats, source), lambda: stats(snapshot.sources[source]))
+    )
+    return ScoreKind.of(found.min, found.max)
 
 
 def _best_classes(context: ValueContext, width: int, height: int) -> list[Ink]:
@@ -93,7 +101,7 @@ def _reference_probabilities(context: ValueContext) -> Array | None:
     if reference is None:
         return None
     key = (_reference_probabilities, plane.placed(axis, 0).index)
-    return context.remembered(key, lambda: probabilities(plane.line(reference, axis), _kind(context)))
+    return context.remembered(key, lambda: probabilities(plane.line(reference, axis), _kind(context, "reference")))
 
 
 def _best_at_each_position(context: ValueContext, positions: int, width: int, height: int) -> list[Ink]:

@@ -42,8 +42,6 @@ def interpret(debugger: Debugger, tensor: int, value: Value, real: Array) -> Int
             return _class_scores(real, axis, names)
     if len(live) == 2 and (detector := _detector(real, live, given, is_output)):
         return detector
-    if not is_output:
-        return Interpretation()
     axis = class_axes[0]
     if len(live) > 2:
         return Interpretation()
@@ -167,7 +165,7 @@ def _sums_to_one(real: Array, axis: int) -> bool:
 
 
 def _looks_like_scores(real: Array, axis: int, name: str) -> bool:
-    """Whether an output without class names is to open as a ranking."""
+    """Whether a tensor without class names is to open as a ranking."""
     if _sums_to_one(real, axis):
         return True
     if axis != real.ndim - 1 and real.ndim != 4:  # In 1×896×1, each anchor has one score, and they do not compete.

@@ -13,6 +13,7 @@ from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.display.scores import top_indices
 from runtime.errors import OpscopeError
+from samples import located
 from tests.oracles.onnx import make_model, node, save
 
 NAMES = ["tench", "great white shark", "hen"]
@@ -108,6 +109,13 @@ def test_logits_are_ranked_by_softmax_and_probabilities_stay_as_they_are(tmp_pat
 )
 def test_embeddings_coordinates_and_anchors_are_not_ranked(tmp_path, output, numbers):
     assert best(finished(tmp_path, [numbers], output=output), output) == []
+
+
+def test_the_logits_before_a_final_softmax_are_ranked_too():
+    debugger = Debugger(Job.open(located("sample:shapes.mnn")))
+    debugger.resume()
+    logits, classes = ([each["probability"] for each in best(debugger, name)] for name in ("logits", "classes"))
+    assert len(logits) == 4 and logits == pytest.approx(classes, rel=1e-4)
 
 
 def test_the_tokenizer_beside_the_model_names_the_last_position(tmp_path):
