@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -75,7 +76,7 @@ class Likeness(NamedTuple):
     permutation: Permutation
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Sides:
     actual: RunRecord  # of the model
     expected: RunRecord  # of the reference
@@ -85,6 +86,12 @@ class Sides:
     def replayed(self, actual: Mapping[int, Value], expected: Mapping[int, Value] | None = None) -> Sides:
         """The same two runs with some other values."""
         return replace(self, actual=_overlaid(self.actual, actual), expected=_overlaid(self.expected, expected or {}))
+
+    @cached_property
+    def is_quantised(self) -> bool:
+        """Whether either side computes with quantised tensors."""
+        runs = self.actual, self.expected
+        return any(value.quant and run.varies(tensor) for run in runs for tensor, value in run.values.items())
 
     def same_size(self, tensor: int, reference: int) -> bool:
         return self.actual.values[tensor].size == self.expected.values[reference].size

@@ -9,6 +9,7 @@ from inspector.compare.isolate import Isolator
 from inspector.compare.pair import Pair, Pairs, Sides, Verdict
 
 MARGIN = 3  # Up to so many tolerances of a tensor's largest value, an engine's approximations can be the cause.
+QUANTISATION_NOISE = 0.03  # the same margin for a model with 8-bit tensors
 DOMINANCE = 10  # An error so many times another makes that other one irrelevant.
 MAX_OUTPUT_STEPS, MAX_OUTPUT_DRIFT = 2, 0.02  # what single quantisation steps may add up to at an output
 
@@ -27,7 +28,7 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Judgement:
     # Nothing clears the tensors before an output that has no pair, or before an op that cannot run.
     open_ends = [tensor for tensor in wanted if tensor not in pairs] + _failed_operands(sides)
     harmful = sides.actual.ancestors([*(pair.tensor for pair in spoilt), *open_ends])
-    faults, stepped = list[tuple[Pair, float]](), False
+    candidates, stepped, gross = list[tuple[Pair, float]](), False, False
     for pair in differing:
         replayed, own = isolator.replayed(pair.tensor) or (sides, pair)
         if own.agrees or pair.tensor in sides.carried:  # A difference in the state is from the runs before.
@@ -35,25 +36,31 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Judgement:
         if pair.tensor in sides.actual.ops and is_step_rounding(replayed, own):
             stepped = True
             continue
-        marginal = own.measures.unmasked <= MARGIN * sides.tolerance
-        if pair.tensor in harmful or not marginal:
-            faults.append((pair, min(own.error, 1.0)))
-        if not marginal:
+        gross = own.measures.unmasked > max(MARGIN * sides.tolerance, QUANTISATION_NOISE * sides.is_quantised)
+        if gross or pair.tensor in harmful:
+            candidates.append((pair, _size(own, sides.is_quantised)))
+        if gross:
             break
-    if faults:
-        largest = max(error for _, error in faults)
-        wrong = next(pair for pair, error in faults if DOMINANCE * error >= largest)
+    if gross or (candidates and not spoilt):
+        largest = max(size for _, size in candidates)
+        rivals = candidates[-1:] if gross and sides.is_quantised else candidates
+        wrong = next(pair for pair, size in rivals if DOMINANCE * size >= largest)
         return Judgement(_excused(sides, pairs, before=wrong), wrong)
-    if all(stepped and _is_within_steps(sides, pair) for pair in spoilt):
+    if not candidates and all(stepped and _is_within_steps(sides, pair) for pair in spoilt):
         return Judgement(_excused(sides, pairs))
     return _drift(sides, pairs, isolator, harmful)
 
 
+def _size(own: Pair, quantised: bool) -> float:
+    """Quantisation rightly wipes out the smallest parts of a tensor, so their scale does not count there."""
+    return min(own.measures.unmasked if quantised else own.error, 1.0)
+
+
 def _drift(sides: Sides, pairs: Pairs, isolator: Isolator, harmful: set[int]) -> Judgement:
-    """No op is over the tolerance by itself. One is still the cause if it adds far more error than any other."""
+    """No op is grossly wrong by itself. One is still the cause if it adds far more error than any other."""
     upstream = [tensor for tensor, pair in pairs.items() if tensor in harmful and pair.verdict is not Verdict.REWRITTEN]
     own = {tensor: found for tensor in upstream if (found := isolator.own(tensor))}
-    errors = {tensor: pair.error for tensor, pair in own.items()}
+    errors = {tensor: _size(pair, sides.is_quantised) for tensor, pair in own.items()}
     errors |= {tensor: pairs[tensor].error for tensor in sides.carried & pairs.keys()}
     ranked = sorted(errors, key=lambda tensor: -errors[tensor])
     floor = max([sides.tolerance / DOMINANCE, *(DOMINANCE * errors[tensor] for tensor in ranked[1:2])])

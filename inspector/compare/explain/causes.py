@@ -31,8 +31,6 @@ def causes(answer: Answer, fault: Fault) -> Iterator[str]:
     yield from _approximations(run, run.drift or [pair.tensor])
     if run.drift is not None:
         yield _drift(run, run.drift, pair)
-    elif actual.values[pair.tensor].quant and answer.own is None and steps_apart(sides, pair) is None:
-        yield "Quantised tensors always differ a little from float ones."
     computed = (each for each in run.pairs.values() if each.tensor in actual.ops and each.tensor not in run.wanted)
     if not answer.reference.takes_any_input and not any(each.agrees for each in computed) and not _inputs_agree(run):
         yield "Nothing that an op computes agrees. Check that the dump was made from the same input."

@@ -8,23 +8,12 @@ import samples
 from inspector.compare.diff import compare
 from inspector.job import Job
 from runtime.errors import UsageError
+from tests.inspector.compare.comparing import MATRIX, WITH_AND_WITHOUT_NAMES, built, dumped, first
 from tests.inspector.compare.mutations import nameless
 from tests.inspector.compare.networks import Net
-from tests.oracles.onnx import make_model, noise, opened, run_onnxruntime
+from tests.oracles.onnx import make_model, noise, opened
 
 SAMPLES = Path(samples.__file__).parent
-WITH_AND_WITHOUT_NAMES = pytest.mark.parametrize("named", [lambda model: model, nameless], ids=["names", "no names"])
-MATRIX = noise(6, 6)
-
-
-def first(net, reference, **options):
-    return compare(net.job(), reference, **options).report().data["first"]
-
-
-def built(build, *arguments, shape=(4, 6)):
-    net = Net(*shape)
-    build(net, *arguments)
-    return net
 
 
 def test_the_three_measures():
@@ -145,22 +134,22 @@ class TestTies:
     def test_a_fault_after_a_tie_is_still_found(self):
         assert self.pair([[1, 3, 3], [2, 0, 1]], last_factor=2.0).report().data["first"]["tensor"] == "y"
 
+    def test_a_huge_score_elsewhere_makes_no_tie(self):
+        assert self.pair([[1, 3, 2], [2, 1e9, 1]], kind="ArgMin").report().data["first"]["tensor"] == "best"
+
+    def test_ties_in_most_rows_are_a_wrong_output(self):
+        assert self.pair([[1, 1, 1]] * 20).report().data["first"]["tensor"] == "best"
+
     def test_another_choice_among_unequal_values_is_a_fault(self):
         assert self.pair([[1, 3, 2], [2, 0, 1]], kind="ArgMin").report().data["first"]["tensor"] == "best"
 
 
-def dumped(net, folder):
-    """What onnxruntime computes."""
-    np.savez(folder / "dump.npz", **run_onnxruntime(net.proto(), net.inputs))
-    return folder / "dump.npz"
-
-
-class TestDraws:
+class TestRandomSamples:
     @staticmethod
     def noisy(kind="RandomNormalLike", factor=2.0):
         return built(lambda net: net.Mul(net.Add("x", getattr(net, kind)("x", name="noise")), factor), shape=(20, 50))
 
-    def test_another_draw_is_no_fault(self, tmp_path):
+    def test_another_sample_is_no_fault(self, tmp_path):
         data = compare(self.noisy().job(), dumped(self.noisy(), tmp_path), isolate=True).report().data
         assert data["first"] is None
         assert [pair["verdict"] for pair in data["pairs"]] == ["random", "agrees", "agrees"]
@@ -172,7 +161,20 @@ class TestDraws:
     def test_another_distribution_is_a_fault(self, tmp_path):
         assert first(self.noisy("RandomUniformLike"), dumped(self.noisy(), tmp_path))["tensor"] == "noise"
 
-    def test_a_draw_that_reads_no_tensor_is_taken_over_too(self, tmp_path):
+    @pytest.mark.parametrize(("scale", "agrees"), [(1.0, True), (50.0, False)])
+    def test_even_a_few_samples_must_fit_the_distribution(self, tmp_path, scale, agrees):
+        def build(net, scale):
+            net.Add("x", net.RandomNormal(shape=[4], scale=scale, seed=1.0))
+
+        reference = dumped(built(build, scale, shape=(4,)), tmp_path)
+        assert compare(built(build, 1.0, shape=(4,)).job(), reference).agrees == agrees
+
+    def test_samples_that_the_reference_lacks_give_no_answer(self, tmp_path):
+        comparison = compare(self.noisy().job(), dumped(self.noisy(), tmp_path, {"mul2": "y"}))
+        assert comparison.exit_status == 2
+        assert "Add 'noise' to the reference" in comparison.report().text()
+
+    def test_a_sample_that_reads_no_tensor_is_taken_over_too(self, tmp_path):
         net = built(lambda net: net.Add("x", net.RandomNormal(shape=[4, 6])))
         assert first(net, dumped(net, tmp_path)) is None
 

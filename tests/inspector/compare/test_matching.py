@@ -1,0 +1,197 @@
+"""Each rule of pairing, on a pair of graphs that needs it."""
+
+import numpy as np
+
+from inspector.compare.diff import compare
+from inspector.compare.pair import Basis, Sides
+from inspector.references.inputs import match_names
+from runtime.record import RunRecord
+from runtime.value import Quantization, Value
+from tests.inspector.compare.comparing import MATRIX, OTHER, built, dumped, first, partners
+from tests.inspector.compare.mutations import nameless
+from tests.inspector.compare.networks import Net
+from tests.oracles.onnx import noise
+
+STALE = MATRIX * (1 + 0.02 * noise(6, 6, seed=9))
+
+
+def renamed(net):
+    """Every tensor gets another name that still tells which it is."""
+    for op in net.nodes:
+        op.input[:] = [name if name in net.constants or name == "x" else f"ref.{name}" for name in op.input]
+        op.output[:] = [f"ref.{name}" for name in op.output]
+    return net.model()
+
+
+def unfused(net, matrix=MATRIX):
+    net.MatMul(
+        net.Add(net.Mul(net.MatMul("x", matrix, name="product"), 1.5, name="scaled"), 0.5, name="shifted"), OTHER
+    )
+
+
+def fused(net, matrix):
+    net.MatMul(net.Gemm("x", matrix * 1.5, np.full(6, 0.5), name="product"), OTHER)
+
+
+def test_a_value_that_agrees_outweighs_a_name():
+    assert partners(built(fused, MATRIX), built(unfused).model())["product"] == "shifted"
+
+
+def test_a_clearly_nearer_value_outweighs_a_name():
+    assert partners(built(fused, STALE), built(unfused).model())["product"] == "shifted"
+
+
+def test_a_name_outweighs_a_slightly_nearer_value():
+    def reference(net):
+        net.Tanh(net.Add(net.MatMul("x", MATRIX, name="product"), 0.001, name="shifted"))
+
+    model = built(lambda net: net.Tanh(net.Gemm("x", STALE, np.full(6, 0.02), name="product")))
+    assert partners(model, built(reference).model())["product"] == "product"
+
+
+def test_an_unrelated_value_goes_to_the_tensor_of_its_name():
+    def build(net, first_branch):
+        net.Sub(net.MatMul(net.Tanh("x"), MATRIX, name="a"), first_branch(net))
+
+    model = built(build, lambda net: net.Softmax(net.Neg("x"), name="b"))
+    reference = built(build, lambda net: net.MatMul("x", OTHER, name="b"))
+    assert partners(model, reference.model())["b"] == "b"
+
+
+def test_an_unrelated_value_goes_to_the_end_of_what_its_op_folded():
+    assert partners(built(fused, noise(6, 6, seed=7)), renamed(built(unfused)))["product"] == "ref.shifted"
+
+
+def test_an_unrelated_value_goes_to_the_same_kind_of_op():
+    def reference(net):
+        net.Mul(net.Softmax("x", name="other"), net.MatMul("x", MATRIX, name="product"))
+
+    def model(net):
+        net.Mul(net.Softmax("x", axis=0), net.Gemm("x", OTHER, np.ones(6), name="product"))
+
+    assert partners(built(model), renamed(built(reference)))["product"] == "ref.product"
+
+
+def test_a_related_value_is_paired_whatever_op_made_it():
+    mean = np.full((6, 1), 1.3 / 6)
+    model = built(lambda net: net.Tanh(net.MatMul("x", mean, name="mean")), shape=(40, 6))
+    reference = built(lambda net: net.Tanh(net.ReduceMean("x", axes=[1], name="mean")), shape=(40, 6))
+    assert partners(model, renamed(reference))["mean"] == "ref.mean"
+
+
+def test_the_last_part_of_a_split_op_takes_over():
+    found = partners(built(unfused, STALE), renamed(built(fused, MATRIX)))
+    assert found["shifted"] == "ref.product" and "product" not in found
+
+
+def test_a_quantised_tensor_is_paired_with_what_its_range_stands_for():
+    def quantised(net):
+        steps = net.QuantizeLinear(net.MatMul("x", STALE, name="relu"), 0.05, np.uint8(0), name="steps")
+        net.MatMul(net.DequantizeLinear(steps, 0.05, np.uint8(0)), OTHER)
+
+    reference = built(lambda net: net.MatMul(net.Relu(net.MatMul("x", MATRIX, name="product"), name="relu"), OTHER))
+    found = partners(built(quantised), reference.model())
+    assert (found["relu"], found["steps"]) == ("product", "relu")
+
+
+def test_a_quantised_tensor_shares_the_partner_of_its_source():
+    def quantised(net):
+        steps = net.QuantizeLinear(net.Tanh("x"), 0.05, np.int8(0), name="steps")
+        net.MatMul(net.DequantizeLinear(steps, 0.05, np.int8(0)), OTHER)
+
+    reference = built(lambda net: net.MatMul(net.Tanh("x", name="tanh"), OTHER))
+    assert partners(built(quantised), renamed(reference))["steps"] == "ref.tanh"
+
+
+def test_a_tensor_that_repeats_an_earlier_one_does_not_take_its_partner():
+    def build(net, factor):
+        x = net.Add(net.Tanh("x"), net.MatMul(net.Sigmoid("x"), MATRIX * factor, name="lost"), name="sum")
+        net.MatMul(net.Sigmoid(x), OTHER)
+
+    found = partners(built(build, 0), renamed(built(build, 1)))
+    assert (found["lost"], found["sum"]) == ("ref.lost", "ref.sum")
+
+
+def test_a_step_of_another_formula_is_not_blamed_for_a_later_fault():
+    def model(net):
+        net.MatMul(net.Tanh(net.MatMul(net.Mul("x", 0.5, name="step"), MATRIX)), STALE, name="y")
+
+    def reference(net):
+        net.MatMul(net.Tanh(net.MatMul(net.Mul("x", 2.0, name="step"), MATRIX / 4)), MATRIX, name="y")
+
+    assert first(built(model), built(reference).model())["tensor"] == "y"
+
+
+def test_an_unfolded_batch_norm_with_quantised_weights_raises_no_alarm():
+    filters, (scale, bias, mean) = noise(4, 3, 3, 3), 1 + noise(3, 4) / 3
+
+    def model(net):
+        x = net.Conv("x", np.rint(filters * 40) / 40, name="conv")
+        net.Relu(net.BatchNormalization(x, scale, bias, mean, np.ones(4), epsilon=0.0))
+
+    def reference(net):
+        net.Relu(net.Conv("x", filters * scale[:, None, None, None], bias - mean * scale, name="conv"))
+
+    nets = (built(each, shape=(1, 3, 8, 8)) for each in (model, reference))
+    assert compare(next(nets).job(), next(nets).model(), tolerance=0.02).agrees
+
+
+def test_outputs_are_paired_by_value_before_order():
+    def build(net):
+        net.Tanh("x", name="a"), net.Sigmoid("x", name="b")
+
+    assert compare(built(build).job("a", "b"), nameless(built(build).model("b", "a"))).agrees
+
+
+def test_outputs_that_differ_go_to_the_nearest():
+    def build(net, matrix):
+        net.MatMul("x", matrix, name="a"), net.MatMul("x", OTHER * matrix[0, 0], name="b")
+
+    reference = built(build, MATRIX)
+    renamed(reference)
+    pairs = compare(built(build, STALE).job("a", "b"), reference.model("ref.b", "ref.a")).report().data["pairs"]
+    assert [pair["reference"] for pair in pairs[1:]] == ["ref.a", "ref.b"]
+
+
+def test_an_output_in_another_order_differs_from_a_nameless_dump(tmp_path):
+    reference = dumped(built(lambda net: net.Tanh("x", name="y"), shape=(6, 6)), tmp_path, {"y": "logits"})
+    assert compare(built(lambda net: net.Transpose(net.Tanh("x")), shape=(6, 6)).job(), reference).exit_status == 1
+
+
+def test_a_module_name_stands_for_the_last_op_in_it(tmp_path):
+    def build(net, matrix):
+        x = net.MatMul("x", matrix, name="/layer1/layer1.0/fc/MatMul")
+        net.Tanh(net.Add(x, noise(6), name="/layer1/layer1.0/fc/Add"), name="/act/Tanh")
+
+    # The same op's result comes last, so the order of the dump is of no help.
+    reference = dumped(built(build, MATRIX), tmp_path, {"/act/Tanh": "act", "/layer1/layer1.0/fc/Add": "layer1.0.fc"})
+    net = built(build, OTHER)
+    pairs = compare(net.job(), reference).report().data["pairs"]
+    assert [(pair["tensor"], pair["reference"], pair["paired_by"]) for pair in pairs[:1]] == [
+        ("/layer1/layer1.0/fc/Add", "layer1.0.fc", "name")
+    ]
+
+
+def test_names_match_without_what_converters_add():
+    assert match_names({0: ["serving_default_b:0"], 1: ["serving_default_a:0"]}, {5: ["a"], 6: ["b"]}) == {0: 6, 1: 5}
+
+
+def test_raw_integers_take_the_other_sides_scale():
+    steps, quant = np.arange(-8, 8, dtype=np.int8), Quantization(np.float32([0.5]), np.array([3]), -128, 127)
+    quantised = RunRecord(["q"], {0: Value.of(steps).with_quant(quant)})
+    for raw in (steps, (steps.astype(int) + 128).astype(np.uint8)):
+        plain = RunRecord(["raw"], {0: Value.of(raw)})
+        assert Sides(plain, quantised, 1e-3).strictly(0, 0, Basis.NAME).agrees
+        assert Sides(quantised, plain, 1e-3).strictly(0, 0, Basis.NAME).agrees
+
+
+def test_many_outputs_that_differ_are_paired_with_work_in_proportion(monkeypatch):
+    def heads(count, factor):
+        net = Net(4, 6)
+        return net, [net.MatMul("x", noise(6, 6, seed=each) * factor) for each in range(count)]
+
+    calls, likeness = [], Sides.likeness
+    monkeypatch.setattr(Sides, "likeness", lambda *arguments: calls.append(1) or likeness(*arguments))
+    (net, outputs), (reference, _) = heads(200, 1.005), heads(200, 1)
+    assert compare(net.job(*outputs), nameless(reference.model(*outputs))).exit_status == 1
+    assert len(calls) < 3 * 200
