@@ -85,7 +85,8 @@ def compare(
             raise chosen.error or OpscopeError()
         shown = _compare_alone(chosen.job, other, settings)
     _refuse_other_inputs(shown, other)
-    shown = shown.localized(tick)
+    bugs = {remark.op for remark in totals.remarks if remark.kind == "engine bug" and shown.reference_run.by_engine}
+    shown = shown.localized(tick, bugs)
     own, ranks = ranked_by_own_error(shown.sides, shown.pairs, tick) if isolate else (None, {})
     return Comparison(other, shown, totals, own, ranks, [*notes, *shown.reference_run.notes])
 

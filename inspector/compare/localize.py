@@ -98,8 +98,10 @@ def _suspects(sides: Sides, pairs: Pairs, around: Span, witnesses: list[int]) ->
             cleared.add(tensor)
     found = actual.ancestors([end], lambda each: each not in cleared) - cleared
     inside = [each for each in around.actual if each in actual.ops and (each in found or each == end)]
-    if sides.expected.has_edges:
-        inside = [each for each in inside if each == end or actual.origin[each] == each]
+    copies = {each for each in inside if actual.origin[each] != each and each != end}
+    if not sides.expected.has_edges:  # A copy that only changes the type cannot have the wrong order.
+        copies = {each for each in copies if actual.values[each].dtype != actual.values[actual.parents[each][0]].dtype}
+    inside = [each for each in inside if each not in copies]
     return list({actual.ops[each].index: each for each in inside}.values())
 
 

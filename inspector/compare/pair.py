@@ -21,6 +21,7 @@ from runtime.value import Array, Value, is_float
 NOISE = 2e-5  # what float32 sums in another order come to
 MAX_TRIES = 4  # candidates that are compared in full, of those that a cheap test cannot tell apart
 _SIGMOID_NOISE = 2.5e-7  # Engines compute it as a half plus a polynomial, so small results have no digits of their own.
+_PICKS, _MAX_PICKS = {"reduce_max", "max_pool", "top_k", "gather", "gather_elements", "gather_nd"}, 8
 _EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7}
 
 
@@ -99,6 +100,8 @@ class Sides:
     def values(self, tensor: int, reference: int) -> tuple[Value, Value]:
         """Both values. Raw integers on one side take the other side's scale, since dumps and some files have none."""
         got, want = self.actual.values[tensor], self.expected.values[reference]
+        if want.dtype.itemsize == 1 and not want.quant and is_float(got.dtype) and tensor in self.actual.origin:
+            want = _with_scale_of(want, self.actual.values[self.actual.origin[tensor]])  # It was dequantised since.
         return (_with_scale_of(got, want), _with_scale_of(want, got)) if got.quant or want.quant else (got, want)
 
     def arrays(self, tensor: int, reference: int) -> tuple[Array, Array]:
@@ -116,8 +119,10 @@ class Sides:
         types = [record.values[origin].dtype for record, origin in ends]
         types += [precision.dtype] if (precision := self.actual.stepper and self.actual.stepper.precision) else []
         epsilon = max((_EPSILONS.get(dtype.name, 0) for dtype in types if dtype.itemsize == 2), default=0)
-        is_sigmoid = "sigmoid" in self.actual.work.get(ends[0][1], NO_WORK).primitives
-        return {"rounding": 2 * epsilon or FLOAT32_ROUNDING, "noise": _SIGMOID_NOISE * is_sigmoid}
+        return {
+            "rounding": 2 * epsilon or FLOAT32_ROUNDING,
+            "noise": _SIGMOID_NOISE * _holds_sigmoids(self.actual, tensor),
+        }
 
     def compared(self, tensor: int, reference: int, permutation: Permutation | None, basis: Basis) -> Pair:
         if permutation is None:
@@ -172,6 +177,16 @@ class Sides:
         spreads = (own - total**2 / count) * (lengths[row] - other_total**2 / count)
         correlated = count > 8 and spreads > 0 and (products[row] - total * other_total / count) ** 2 > spreads / 2
         return Likeness(distance, bool(own and (distance < 0.1 or correlated)), samples.permutations[row])
+
+
+def _holds_sigmoids(record: RunRecord, tensor: int) -> bool:
+    """Whether its elements are results of a sigmoid that were at most moved or picked out since."""
+    for _ in range(_MAX_PICKS):
+        primitives, parents = record.work.get(tensor, NO_WORK).primitives, record.parents.get(tensor)
+        if "sigmoid" in primitives or not parents or not primitives <= _PICKS:
+            return "sigmoid" in primitives
+        tensor = parents[0]
+    return False
 
 
 def _overlaid(record: RunRecord, values: Mapping[int, Value]) -> RunRecord:

@@ -1,6 +1,6 @@
 """Comparing one run of the model with one run of the reference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -45,9 +45,12 @@ class RunComparison:
         """The tensors that count as outputs."""
         return self.job.only or self.job.model.outputs
 
-    def localized(self, tick: Tick) -> "RunComparison":
+    def localized(self, tick: Tick, known_bugs: Container[int | None] = ()) -> "RunComparison":
+        """An op in `known_bugs` is the likeliest of a range that holds it."""
         with np.errstate(all="ignore"):
             pairs, fault = localize(self.sides, self.pairs, self.wrong, self.drift is not None, tick)
+        if fault and (buggy := [each for each in fault.suspects if self.sides.actual.ops[each].index in known_bugs]):
+            fault = replace(fault, likeliest=buggy[0], repair=None)
         return replace(self, pairs=pairs, fault=fault)
 
     def reference_of(self, tensor: int) -> Array | None:
@@ -88,7 +91,7 @@ def compare_run(job: Job, reference: ReferenceRun, settings: Settings) -> RunCom
             choice = sides.aligned_reference(pair)
             assert choice is not None
             excused[pair.tensor], edits[pair.tensor] = pair, {None: like(actual.values[pair.tensor], choice)}
-    judgement = judge(sides, pairs, wanted)
+    judgement = judge(sides, pairs, wanted, by_engine=reference.by_engine)
     merged = {tensor: excused.get(tensor, pair) for tensor, pair in judgement.pairs.items()}
     return RunComparison(job, sides, merged, judgement.wrong, judgement.drift, reference)
 

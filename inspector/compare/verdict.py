@@ -12,6 +12,7 @@ MARGIN = 3  # Up to so many tolerances of a tensor's largest value, an engine's 
 QUANTISATION_NOISE = 0.03  # the same margin for a model with 8-bit tensors
 DOMINANCE = 10  # An error so many times another makes that other one irrelevant.
 MAX_OUTPUT_STEPS, MAX_OUTPUT_DRIFT = 2, 0.02  # what single quantisation steps may add up to at an output
+MAX_ENGINE_DRIFT = 0.05  # the same in an engine's run; right int8 kernels of MNN and XNNPACK reach 0.025
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,7 +22,7 @@ class Judgement:
     drift: Pairs | None = None  # each op's own error, if none is at fault but together they spoil an output
 
 
-def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Judgement:
+def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...], *, by_engine: bool) -> Judgement:
     differing = [pair for pair in pairs.values() if pair.differs and not is_cancellation(sides, pair)]
     isolator = Isolator(sides, pairs)
     spoilt = [pair for pair in differing if pair.tensor in wanted]
@@ -46,7 +47,7 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Judgement:
         rivals = candidates[-1:] if gross and sides.is_quantised else candidates
         wrong = next(pair for pair, size in rivals if DOMINANCE * size >= largest)
         return Judgement(_excused(sides, pairs, before=wrong), wrong)
-    if not candidates and all(stepped and _is_within_steps(sides, pair) for pair in spoilt):
+    if not candidates and all(stepped and _is_within_steps(sides, pair, by_engine) for pair in spoilt):
         return Judgement(_excused(sides, pairs))
     return _drift(sides, pairs, isolator, harmful)
 
@@ -81,11 +82,13 @@ def _excused(sides: Sides, pairs: Pairs, before: Pair | None = None) -> Pairs:
     }
 
 
-def _is_within_steps(sides: Sides, output: Pair) -> bool:
+def _is_within_steps(sides: Sides, output: Pair, by_engine: bool) -> bool:
+    if by_engine and output.measures.unmasked <= MAX_ENGINE_DRIFT:
+        return True
     steps = steps_apart(sides, output)
-    if steps is None:
-        return output.measures.unmasked <= MAX_OUTPUT_DRIFT
-    return bool(np.abs(steps).max() <= MAX_OUTPUT_STEPS)
+    return (
+        output.measures.unmasked <= MAX_OUTPUT_DRIFT if steps is None else bool(np.abs(steps).max() <= MAX_OUTPUT_STEPS)
+    )
 
 
 def _failed_operands(sides: Sides) -> list[int]:

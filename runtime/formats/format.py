@@ -46,6 +46,8 @@ class Format:
     optional_attributes: Callable[[Op], Mapping[str, Any]] = lambda op: {}
     # `Op.variant` after an attribute was changed, where that is more than the attribute's own word.
     variant: Callable[[Op], str] = lambda op: op.variant
+    # Whether an op's attribute has the value that it would have if the file left it out.
+    is_default: Callable[[Op, str], bool] = lambda op, key: False
 
 
 def lazy(name: str) -> Callable[..., Any]:

@@ -36,6 +36,10 @@ def times_scale(steps: Value, scale: Value, dtype: DType) -> Value:
     return conversion("dequantize", (steps, scale), dtype, lambda q, s: q.astype(np.float32) * s)
 
 
+def over_scale(x: Value, scale: Value) -> Value:
+    return conversion("divide_by_scale", (x, scale), x.dtype, np.divide)
+
+
 def to_codes(steps: Value, zero_point: Value, dtype: DType, low: float, high: float) -> Value:
     """Halves round to even."""
 

@@ -1,5 +1,6 @@
 """A comparison for programs. docs/diff.md lists the keys."""
 
+from dataclasses import asdict
 from typing import Any
 
 from inspector.compare.answer import Answer
@@ -21,6 +22,12 @@ def as_json(answer: Answer, weights: bool) -> dict[str, Any]:
             {"kind": each.kind, "verdict": each.outcome, "message": each.message, "op": _op_name(answer, each.op)}
             for each in answer.remarks
         ],
+        "reference": {
+            "name": answer.reference.name,
+            "producer": asdict(producer) if (producer := run.reference_run.producer) else None,
+            "hints": run.reference_run.hints,
+        },
+        "notes": answer.notes,
         "tolerance": run.sides.tolerance,
         "simulated": run.job.precision and run.job.precision.name,
         "pairs": [_pair(answer, pair) for pair in run.pairs.values()],

@@ -21,7 +21,10 @@ def causes(answer: Answer, fault: Fault) -> Iterator[str]:
     run, pair = answer.run, fault.wrong
     sides, actual = run.sides, run.sides.actual
     yield from _same_values(sides, pair)
-    if not sides.expected.has_edges and sides.expected.values[pair.reference].size < actual.values[pair.tensor].size:
+    if (
+        not answer.reference.takes_any_input
+        and sides.expected.values[pair.reference].size < actual.values[pair.tensor].size
+    ):
         yield "The dump has too few numbers for it: the run had another input size, or the file is cut short."
     if pair.tensor in actual.repeated:
         yield "It lies in a loop and holds the last iteration, so the fault may be anywhere in the loop's body."

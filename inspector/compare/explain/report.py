@@ -39,6 +39,7 @@ def report(answer: Answer, rows: int | None, weights: bool) -> Report:
             _ranking(answer, rows, weights),
             _difference(answer, run.fault, weights) if run.fault else _no_difference(answer, weights),
             _remarks(answer, rows) if run.fault else [],
+            _about_the_reference(answer),
             sequence_tables(answer, rows) if several else [],
             [] if rows and (answer.own or several) else pairs_table(answer, rows),
             _excuses(answer),
@@ -72,6 +73,14 @@ def _remarks(answer: Answer, rows: int | None) -> Iterator[Block]:
             yield Line(f"There are {len(like) - MAX_LIKE_REMARKS:,} more like these; --all lists every one.", "note")
 
 
+def _about_the_reference(answer: Answer) -> Iterator[Block]:
+    reference_run = answer.run.reference_run
+    if answer.outcome is not Outcome.AGREE:
+        yield from (Line(hint, "warning") for hint in reference_run.hints)
+    if reference_run.producer:
+        yield f"The reference ran in {reference_run.producer}."
+
+
 def _no_difference(answer: Answer, weights: bool) -> Iterator[Block]:
     run, totals = answer.run, answer.totals
     errors = [pair.error for pair in run.pairs.values() if pair.agrees]
@@ -95,6 +104,8 @@ def _no_difference(answer: Answer, weights: bool) -> Iterator[Block]:
     worst = max((totals.tensors[each].scaled for each in run.wanted if each in totals.tensors), default=0)
     outputs = f"the outputs within {show_number(worst, 2)}" if worst else "the outputs equal but for rounding"
     yield Line(f"{subject}{over}: {within}, and {outputs}.", "heading")
+    if worst > run.sides.tolerance:
+        yield "That is over the tolerance, but only by rounding: on the reference's inputs, no op is off by more than a step."
     if both_files:
         yield "Both files ran in opscope's runtime, so this does not show that an engine runs them correctly."
     yield from _remarks(answer, 1)
@@ -186,7 +197,8 @@ def _range(answer: Answer, fault: Fault) -> str:
     actual, model = run.sides.actual, run.job.model
     ops = [actual.ops[tensor] for tensor in fault.suspects]
     computed = {actual.origin[each] for each in run.pairs if actual.varies(each)} & actual.ops.keys()
-    if not run.sides.expected.has_edges and computed <= {actual.origin.get(each) for each in run.wanted}:
+    has_inner = run.sides.expected.has_edges or len(run.sides.expected.values) > len(run.wanted) + len(model.inputs)
+    if not has_inner and computed <= {actual.origin.get(each) for each in run.wanted}:
         return (
             f"The reference holds only outputs, so the fault may be in any of the {len(ops):,} ops that lead here. "
             "To find it, compare with the source model, or add inner tensors to the reference."

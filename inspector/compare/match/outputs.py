@@ -1,6 +1,8 @@
 """Pairing the outputs. They must agree as they are, so they are tied to each other before any search by value."""
 
+import math
 from dataclasses import replace
+from itertools import islice
 
 from inspector.compare.match.fingerprint import FingerprintIndex
 from inspector.compare.pair import Basis, Pair, Pairs, Sides
@@ -17,7 +19,8 @@ def declared_pairs(sides: Sides) -> Pairs:
     found = match_names(*({tensor: record.names(tensor) for tensor in record.outputs} for record in (actual, expected)))
     tensors = [each for each in actual.outputs if each in actual.values]
     references = [each for each in expected.outputs if each in expected.values]
-    free = dict.fromkeys(each for each in references if each not in set(found.values()))
+    named = set(found.values())
+    free = dict.fromkeys(each for each in references if each not in named)
     index = FingerprintIndex(expected, free)
     for tensor in (each for each in tensors if each not in found):
         near = (each for each in index.near(actual.values[tensor], sides.tolerance) if each in free)
@@ -44,8 +47,8 @@ def declared_pairs(sides: Sides) -> Pairs:
 
 def _closest(sides: Sides, tensor: int, rivals: dict[int, None]) -> int | None:
     """Outputs mostly keep their order, so the first free one is taken at once if it is near."""
-    best, least = None, float("inf")
-    for reference, _ in zip(rivals, range(MAX_RIVALS), strict=False):
+    best, least = None, math.inf
+    for reference in islice(rivals, MAX_RIVALS):
         likeness = sides.likeness(tensor, reference)
         if likeness.related and likeness.distance < least:
             best, least = reference, likeness.distance

@@ -117,13 +117,14 @@ class _Follower:
             if pair.agrees or pair.basis is not Basis.STATED:
                 self.partner.setdefault(self.actual.origin[pair.tensor], self.expected.origin[pair.reference])
         self.settled = set(self.partner.values())
+        self.last = pairs.keys() - self.actual.children.keys()  # outputs, from which there is nothing to follow
         self.chosen: dict[int, _Candidate] = {}
         self.holder: dict[int, int] = {}  # the tensor that has chosen each of the reference's origins
         self.trails: dict[int, dict[int, _Route]] = {}  # for a tensor without a partner, its sources
 
     def run(self) -> dict[int, _Candidate]:
         for tensor in self.actual.copies:
-            if tensor not in self.partner and self.actual.varies(tensor):
+            if tensor not in self.partner and self.actual.varies(tensor) and tensor not in self.last:
                 self.trails[tensor] = self._sources(tensor)
                 if choice := _by_the_rules([each for each in self._candidates(tensor) if self._is_free(tensor, each)]):
                     self._take(tensor, choice)

@@ -14,6 +14,7 @@ FORMAT = Format(
     recognises,
     read=lazy(f"{__name__}.reader:read"),
     optional_attributes=lazy(f"{__name__}.optional:optional_attributes"),
+    is_default=lazy(f"{__name__}.defaults:is_default"),
     engine_bugs=lazy(f"{__name__}.engine_bugs:engine_bugs"),
     write_cut=lazy(f"{__name__}.writer:write_cut"),
 )

@@ -7,8 +7,10 @@ import pytest
 
 from inspector.compare.diff import compare
 from inspector.compare.explain.operands import unequal_attributes
+from inspector.compare.run import Settings, compare_run
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
+from inspector.references.dumps import read_dump
 from runtime.errors import UsageError
 from runtime.formats.format import EngineBug
 from runtime.formats.registry import FORMATS
@@ -43,7 +45,10 @@ def test_a_dump_that_stops_early_gives_no_answer(tmp_path):
 
 @pytest.mark.parametrize(
     ("build", "words"),
-    [(lambda net: net.Sqrt("x"), "is NaN in"), (lambda net: net.NonZero(net.Greater("x", 99.0)), "is empty")],
+    [
+        (lambda net: net.Sqrt("x"), "is NaN in"),
+        (lambda net: net.Cast(net.NonZero(net.Greater("x", 99.0)), to=1), "is empty"),
+    ],
 )
 def test_an_output_that_shows_nothing_on_both_sides_gives_no_answer(build, words):
     status, text = answer(built(build).job(), built(build).model())
@@ -123,6 +128,14 @@ class TestRounding:
         names = {f"quantizelinear{3 * i + 1}": f"quantizelinear{3 * i + 1}" for i in range(len(offsets))}
         reference = dumped(built(self.int8, [0.0] * len(offsets), shape=(40, 6)), tmp_path, names)
         assert compare(built(self.int8, offsets, shape=(40, 6)).job(), reference).exit_status == 1
+
+    @pytest.mark.parametrize(("count", "agrees"), [(3, True), (5, False)])
+    def test_an_engines_steps_have_a_wider_bound(self, tmp_path, count, agrees):
+        names = {f"quantizelinear{3 * i + 1}": f"quantizelinear{3 * i + 1}" for i in range(count)}
+        job = built(self.int8, [self.one_element(0.05)] * count, shape=(40, 6)).job()
+        run = read_dump(dumped(built(self.int8, [0.0] * count, shape=(40, 6)), tmp_path, names), job.model)
+        found = compare_run(job, replace(run, by_engine=True), Settings(1e-3, lambda: None, 1 << 20))
+        assert (found.wrong is None) == agrees
 
     @pytest.mark.parametrize(("error", "agrees"), [(0.002, True), (0.02, False)])
     def test_one_inner_element_just_over_the_tolerance_is_no_alarm(self, tmp_path, error, agrees):

@@ -1,16 +1,19 @@
 """Each rule of pairing, on a pair of graphs that needs it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from inspector.compare.diff import compare
 from inspector.compare.pair import Basis, Sides
 from inspector.references.inputs import match_names
+from runtime.load import load
 from runtime.record import RunRecord
 from runtime.value import Quantization, Value
 from tests.inspector.compare.comparing import MATRIX, OTHER, built, dumped, first, partners
 from tests.inspector.compare.mutations import nameless
 from tests.inspector.compare.networks import Net
-from tests.oracles.onnx import noise
+from tests.oracles.onnx import noise, save
 
 STALE = MATRIX * (1 + 0.02 * noise(6, 6, seed=9))
 
@@ -64,10 +67,10 @@ def test_an_unrelated_value_goes_to_the_end_of_what_its_op_folded():
 
 def test_an_unrelated_value_goes_to_the_same_kind_of_op():
     def reference(net):
-        net.Mul(net.Softmax("x", name="other"), net.MatMul("x", MATRIX, name="product"))
+        net.Concat(net.Softmax("x", name="other"), net.MatMul("x", MATRIX, name="product"), axis=0)
 
     def model(net):
-        net.Mul(net.Softmax("x", axis=0), net.Gemm("x", OTHER, np.ones(6), name="product"))
+        net.Concat(net.Gemm("x", OTHER, np.ones(6), name="product"), net.Softmax("x", axis=0), axis=0)
 
     assert partners(built(model), renamed(built(reference)))["product"] == "ref.product"
 
@@ -160,13 +163,17 @@ def test_an_output_in_another_order_differs_from_a_nameless_dump(tmp_path):
 
 def test_a_module_name_stands_for_the_last_op_in_it(tmp_path):
     def build(net, matrix):
-        x = net.MatMul("x", matrix, name="/layer1/layer1.0/fc/MatMul")
+        x = net.MatMul(net.Neg("x", name="/stem/Neg"), matrix, name="/layer1/layer1.0/fc/MatMul")
         net.Tanh(net.Add(x, noise(6), name="/layer1/layer1.0/fc/Add"), name="/act/Tanh")
 
     # The same op's result comes last, so the order of the dump is of no help.
     reference = dumped(built(build, MATRIX), tmp_path, {"/act/Tanh": "act", "/layer1/layer1.0/fc/Add": "layer1.0.fc"})
     net = built(build, OTHER)
-    pairs = compare(net.job(), reference).report().data["pairs"]
+    pairs = (
+        compare(replace(net.job(), model=load(save(net.proto(), tmp_path / "net.onnx"))), reference)
+        .report()
+        .data["pairs"]
+    )
     assert [(pair["tensor"], pair["reference"], pair["paired_by"]) for pair in pairs[:1]] == [
         ("/layer1/layer1.0/fc/Add", "layer1.0.fc", "name")
     ]

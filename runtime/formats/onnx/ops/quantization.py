@@ -13,7 +13,7 @@ from runtime.primitives.conv import conv
 from runtime.primitives.elementwise import add, binary, cast, clip, div, mul, select, sub, unary
 from runtime.primitives.matmul import matmul
 from runtime.primitives.reduce import reduce
-from runtime.primitives.scales import aligned, centred, times_scale, to_codes
+from runtime.primitives.scales import aligned, centred, over_scale, times_scale, to_codes
 from runtime.value import DType, Quantization, Value, is_float
 
 
@@ -53,7 +53,7 @@ def quantize_linear(
 ) -> Value:
     dtype = zero_point.dtype if zero_point else _named_or(output_dtype, DTYPES["UINT8"])
     work = _named_or(precision, scale.dtype if is_float(scale.dtype) and scale.dtype.itemsize > 1 else DTYPES["FLOAT"])
-    steps = div(cast(x, work), cast(aligned(scale, x, axis, block_size), work))
+    steps = over_scale(cast(x, work), cast(aligned(scale, x, axis, block_size), work))
     offset = zero_point and aligned(zero_point, x, axis, block_size)
     if is_float(dtype):
         return converted(add(steps, offset) if offset else steps, dtype, saturate)
