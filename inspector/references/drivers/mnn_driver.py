@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import json
 import sys
+import time
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -75,6 +76,36 @@ class Driver:
         about = {"format": "opscope-dump", "version": 1, "kind": "npy", "model": Path(self.model).name}
         manifest = {**about, "driver": self.describe(api), "tensors": entries}
         Path(folder, "manifest.json").write_text(json.dumps(manifest, indent=1))
+
+    def profile(self, inputs: str, fewest: int, most: int, seconds: float) -> dict[str, Any]:
+        """Plain runs take turns with runs that time each command. The callbacks only read a clock."""
+        given = dict(np.load(inputs))
+        api, _ = self.prepare(given)
+        if isinstance(api, ModuleApi):
+            return {"driver": self.describe(api)}
+        clock, commands, stamps, plain, timed = time.perf_counter, [], list[float](), [], list[list[float]]()
+
+        def stamp(_tensors: Any, _command: Any) -> bool:
+            stamps.append(clock())
+            return True
+
+        def record(_tensors: Any, command: Any) -> bool:
+            commands.append((command.getName(), command.getType()))
+            return True
+
+        api.feed(given)
+        api.interpreter.runSessionWithCallBackInfo(api.session, lambda *_: True, record)
+        deadline = clock() + seconds
+        while len(timed) < fewest or (len(timed) < most and clock() < deadline):
+            api.feed(given)  # A run may reuse the memory of its inputs.
+            start_cpu, start = time.process_time(), clock()
+            api.interpreter.runSession(api.session)
+            plain.append((clock() - start, time.process_time() - start_cpu))
+            api.feed(given)
+            api.interpreter.runSessionWithCallBackInfo(api.session, stamp, stamp)
+            timed.append(np.diff(stamps)[::2].tolist())
+            stamps.clear()
+        return {"driver": self.describe(api), "plain": plain, "commands": commands, "timed": timed}
 
     def describe(self, api: SessionApi | ModuleApi) -> dict[str, Any]:
         """MNN falls back to the CPU without an error, so the back end is asked for its type."""

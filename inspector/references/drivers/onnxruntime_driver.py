@@ -15,6 +15,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -135,6 +136,29 @@ class Driver:
         driver = {**self.describe(), "hints": [*self._hints(watched)] if inner else []}
         manifest = {**about, "driver": driver, "tensors": entries}
         Path(folder, "manifest.json").write_text(json.dumps(manifest, indent=1))
+
+    def profile(self, inputs: str, fewest: int, most: int, seconds: float) -> dict[str, Any]:
+        """Plain runs take turns with profiled ones. The profile and the optimised graph go beside the inputs."""
+        given, folder = dict(np.load(inputs)), Path(inputs).parent
+        self.settings.setdefault("session.force_spinning_stop", "1")  # Idle threads would slow the other session.
+        options, graph = self.options(), str(folder / "optimised.onnx")
+        options.enable_profiling, options.profile_file_prefix = True, str(folder / "profile")
+        if self.settings["provider"] == "cpu":  # A graph with nodes that a provider has compiled cannot be saved.
+            options.optimized_model_filepath = graph
+            options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+        profiled, plain = self.session(self.model, options), list[tuple[float, float]]()
+        for session in (self.plain, profiled):
+            self.run(session, given)
+        feed = {each.name: given[each.name] for each in self.plain.get_inputs()}
+        names = [each.name for each in self.plain.get_outputs() if _is_numpy_type(each.type)]
+        deadline = time.perf_counter() + seconds
+        while len(plain) < fewest or (len(plain) < most and time.perf_counter() < deadline):
+            start_cpu, start = time.process_time(), time.perf_counter()
+            self.plain.run(names, feed)
+            plain.append((time.perf_counter() - start, time.process_time() - start_cpu))
+            profiled.run(names, feed)
+        files = {"profile": profiled.end_profiling(), "graph": options.optimized_model_filepath}
+        return {"driver": self.describe(), "plain": plain, **files}
 
     def describe(self) -> dict[str, Any]:
         backend = self.plain.get_providers()[0].removesuffix("ExecutionProvider").lower()
