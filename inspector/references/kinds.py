@@ -12,14 +12,17 @@ from inspector.references.dump import DumpReference
 from inspector.references.dumps import is_dump
 from inspector.references.engine import EngineReference
 from inspector.references.model import ModelReference
-from inspector.references.process import DriverOptions
+from inspector.references.process import DriverOptions, parse_settings
 from inspector.references.pytorch import FunctionReference, ModuleReference
+from inspector.tensor_files.reading import typed_path
 from runtime.errors import FileError, UsageError
 from runtime.load import load
 from runtime.model import Model
+from samples import located
 
 _ENGINE = re.compile(r"engine(?::(\w*))?")
 _FUNCTION = re.compile(r"(.+\.py)(?::(\w*))?", re.DOTALL)
+_DRIVER_OPTION = re.compile(r"\s+(-E|--engine-option|--python)[\s=]+")
 
 
 def open_reference(
@@ -44,3 +47,16 @@ def open_reference(
             raise UsageError(f"Name the function that returns the module, as in {function[1]}:build.")
         return FunctionReference(job, Path(function[1]), function[2], options)
     return DumpReference(job, path) if is_dump(path) else ModelReference(job, load(path))
+
+
+def typed_reference(job: Job, text: str) -> Reference:
+    """From the debugger's prompt, where a path may hold spaces, and the options -E and --python may follow it."""
+    name, *rest = _DRIVER_OPTION.split(text.strip())
+    given = [(option, _unquoted(value)) for option, value in zip(rest[::2], rest[1::2], strict=True)]
+    python = next((value for option, value in given if option == "--python"), None)
+    settings = parse_settings(value for option, value in given if option != "--python")
+    return open_reference(job, typed_path(located(_unquoted(name))), DriverOptions(python, settings))
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"""^([`'"])(.*)\1$""", r"\2", text)

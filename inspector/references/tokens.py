@@ -52,10 +52,12 @@ class SameTokens:
             return record
         self._state = self._job.sequence.state_after(self._feed, record.values, record.variables)
         logits, name = self._other.logits, self._decoder.model.labels[self._decoder.logits]
-        value = record.values[logits]
+        value, names, inputs = record.values[logits], record.names, set(self._other.model.inputs)
+        # Inputs of the same name hold other things here, so they must not be paired by it.
+        record = replace(record, aliases=lambda tensor: () if tensor in inputs else names(tensor))
         if self._decoder.logits_index is None or self._other.logits_index is not None or value.rank < 3:
             return replace(record, outputs=(logits,))
-        last = len(record.labels)
+        last, hidden = len(record.labels), {*inputs, logits}
         return replace(
             record,
             labels=[*record.labels, f"{record.labels[logits]}[:, -1:]"],
@@ -63,5 +65,5 @@ class SameTokens:
             parents={**record.parents, last: (logits,)},
             work={**record.work, last: NO_WORK},
             outputs=(last,),
-            aliases=lambda tensor: (name,) if tensor == last else () if tensor == logits else record.names(tensor),
+            aliases=lambda tensor: (name,) if tensor == last else () if tensor in hidden else names(tensor),
         )

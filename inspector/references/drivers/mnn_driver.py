@@ -10,8 +10,8 @@ from __future__ import annotations
 import ctypes
 import json
 import sys
-import time
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
