@@ -4,22 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from inspector.debugger.commands.table import COMMANDS
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import edit_table
-from inspector.debugger.expressions import unquoted
 from inspector.report import Report
-from inspector.tensor_files.reading import typed_path
 from runtime.errors import UsageError
 from runtime.text import Line, plural, show_number
-from samples import located
 
 if TYPE_CHECKING:
     from inspector.compare.comparison import Comparison
-    from inspector.references.base import Reference
 
 
 @COMMANDS.add("check")
@@ -35,19 +30,21 @@ def check(debugger: Debugger, _: str) -> Report:
 
 @COMMANDS.add("diff [REFERENCE]")
 def diff(debugger: Debugger, text: str) -> Report:
-    """Compare with a model or a dump, and show each tensor's error in the listing.
+    """Compare with a model, a dump, `engine` or FILE.py:FUNCTION, and show each tensor's error in the listing.
 
     Your edits are part of the comparison, and the reference stays as it is.
     Without a reference, it uses the last one, so after `set` it shows whether the error has gone.
     With --isolate after it, each op runs on the reference's inputs, and the errors are the ops' own.
+    Settings of the engine and --python may follow, as on the command line: diff engine -E threads=4.
     If a dump holds the inputs and you gave none, the run starts again on those.
     """
     from inspector.compare.diff import compare
+    from inspector.references.kinds import typed_reference
 
     last, path = debugger.comparison, text.removeprefix("--isolate ").removesuffix("--isolate").strip()
     isolate = path != text or bool(last and last.own and not path)
     if path:
-        reference: Reference | Path = typed_path(located(unquoted(path)))
+        reference = typed_reference(debugger.job, path)
     elif last:
         reference = last.reference
     else:
