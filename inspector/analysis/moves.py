@@ -1,12 +1,13 @@
-"""Where data is moved without being computed on: every raster, ranked by the bytes that it writes."""
+"""Where data is moved without being computed on: every raster, ranked by its time or by the bytes it writes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 from typing import Any
 
 from inspector.analysis.plan import describe_plan, form, route, warning_lines
+from inspector.profile.times import Profile, show_seconds
 from inspector.report import Block, Report, Row, Table, first_rows, heading
 from runtime.graph.location import locate, source_type
 from runtime.layout import batch_channel_area
@@ -43,6 +44,7 @@ class Move:
     route: str
     nbytes: int  # written, over all of its passes
     cause: int  # the op that makes it necessary
+    seconds: float | None = None  # if a profile has its time
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,15 +54,39 @@ class Cancelling:
     kind: str  # conversion or transpose
 
 
-def moves_report(model: Model, plan: Plan) -> Report:
-    moves = sorted(_moves(model, plan), key=lambda move: -move.nbytes)
-    total = sum(move.nbytes for move in moves)
+@dataclass(frozen=True, slots=True)
+class _Shares:
+    """The first columns of every table. With measured times, the shares are of the model's whole time."""
+
+    nbytes: int
+    seconds: float | None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (">bytes", ">share") if self.seconds is None else (">time", ">share", ">bytes")
+
+    def cells(self, moves: Sequence[Move]) -> tuple[str, ...]:
+        nbytes, seconds = _bytes(moves), _seconds(moves)
+        if self.seconds is None:
+            return show_bytes(nbytes), _share(nbytes, self.nbytes)
+        timed = ("–", "–") if seconds is None else (show_seconds(seconds), _share(seconds, self.seconds))
+        return *timed, show_bytes(nbytes)
+
+
+def moves_report(model: Model, plan: Plan, profile: Profile | None = None) -> Report:
+    times = profile.by_command(plan) if profile else {}
+    moves = [replace(move, seconds=times.get(move.position)) for move in _moves(model, plan)]
+    moves.sort(key=lambda move: _cost([move]), reverse=True)
+    total, seconds = _bytes(moves), _seconds(moves)
+    shares = _Shares(total, profile.total if profile and seconds is not None else None)
     computed = sum(plan.tensors[index].nbytes for each in plan.commands if not each.raster for index in each.outputs)
     routes, modules = _grouped(moves, lambda move: move.route), _by_module(model, moves)
     pairs = list(_cancelling(model, plan))
     data = {
         "bytes": total,
         "computed_bytes": computed,
+        "seconds": seconds,
+        "measured": profile.where if profile and seconds is not None else None,
         "moves": [_move_json(model, plan, move) for move in moves],
         "routes": [{"name": group[0].route, **_totals(group)} for group in routes],
         "modules": [{"name": name, "source_op": kind, **_totals(group)} for name, kind, group in modules],
@@ -71,10 +97,10 @@ def moves_report(model: Model, plan: Plan) -> Report:
         return Report([*blocks, "No op of this model only moves data."], data)
     share = _share(total, total + computed)
     blocks.append(f"{plural(len(moves), 'raster')} write {show_bytes(total)}, {share} of all the bytes written.")
-    blocks.append(Line("Every share here is of bytes, not of time. `opscope profile` measures the time.", "note"))
+    blocks += _about_times(moves, profile)
     blocks += warning_lines(model, plan)
-    ranking: list[Block] = [*heading("Worst first"), _ranking(model, plan, moves[:RANKED_FIRST], total)]
-    by_module = _module_table(modules, total) if len(modules) < len(moves) else []
+    ranking: list[Block] = [*heading("Worst first"), _ranking(model, plan, moves[:RANKED_FIRST], shares)]
+    by_module = _module_table(modules, shares) if len(modules) < len(moves) else []
     repeated = any("*" in name for name, _, _ in modules)
     blocks += [*by_module, *ranking] if repeated else ranking
     used = dict.fromkeys(name for group in routes for name in group[0].route.split("+"))
@@ -83,11 +109,26 @@ def moves_report(model: Model, plan: Plan) -> Report:
         blocks += _explanation(model, plan, move)
     if pairs:
         blocks += [*heading("Moves that cancel"), *(_advice(model, plan, pair) for pair in pairs)]
-    blocks += _route_table(routes, total) if len(routes) > 1 else ()
+    blocks += _route_table(routes, shares) if len(routes) > 1 else ()
     blocks += () if repeated else by_module
     if rest := moves[RANKED_FIRST:]:
-        blocks += [*heading(f"The other {plural(len(rest), 'raster')}"), _ranking(model, plan, rest, total)]
+        blocks += [*heading(f"The other {plural(len(rest), 'raster')}"), _ranking(model, plan, rest, shares)]
     return Report(blocks, data)
+
+
+def _about_times(moves: Sequence[Move], profile: Profile | None) -> Iterator[Line]:
+    if profile is None or (seconds := _seconds(moves)) is None:
+        reason = "The profile has no time for any of them." if profile else "`opscope profile` measures the time."
+        yield Line(f"Every share here is of bytes, not of time. {reason}", "note")
+        return
+    share = f"{_share(seconds, profile.total)} of the model's {show_seconds(profile.total)}"
+    yield Line(f"They take {show_seconds(seconds)}, {share}, as measured {profile.where}.")
+    if untimed := sum(move.seconds is None for move in moves):
+        yield Line(f"The profile has no separate time for {untimed:,} of them, which come last.", "note")
+
+
+def moves_by_position(model: Model, plan: Plan) -> Mapping[int, Move]:
+    return {move.position: move for move in _moves(model, plan)}
 
 
 def _moves(model: Model, plan: Plan) -> Iterator[Move]:
@@ -110,14 +151,14 @@ def _moves(model: Model, plan: Plan) -> Iterator[Move]:
         else:
             written += sum(plan.tensors[index].size * plan.tensors[index].itemsize for index in path.temps_made)
             written += dense * path.need_zero + output.nbytes * path.temp_output
-        yield Move(position, command, raster, route(plan, command), written, _cause(model, plan, command))
+        yield Move(position, command, raster, route(plan, command), written, raster_cause(model, plan, command))
 
 
-def _share(part: int, whole: int) -> str:
-    return f"{part / max(whole, 1):.0%}"
+def _share(part: float, whole: float) -> str:
+    return f"{part / (whole or 1):.0%}"
 
 
-def _cause(model: Model, plan: Plan, command: Command) -> int:
+def raster_cause(model: Model, plan: Plan, command: Command) -> int:
     """The first op that reorders data. A mere change of layout is due to the op that needs plain memory."""
     assert command.raster
     raster = command.raster
@@ -140,9 +181,9 @@ def _reorders(model: Model, plan: Plan, op: int) -> bool:
     return False
 
 
-def _op_types(model: Model, plan: Plan, ops: Sequence[int], width: int = 80) -> str:
-    """As in "Reshape, 2×Permute". If that is too wide, the ops that reorder nothing are only counted."""
-    for shown in (ops, [op for op in ops if _reorders(model, plan, op)] or ops[-1:]):
+def op_types(model: Model, ops: Sequence[int], width: int, important: Sequence[int]) -> str:
+    """As in "Reshape, 2×Permute". If that is too wide, the ops that are not `important` are only counted."""
+    for shown in (ops, important or ops[-1:]):
         runs = ((kind, len(list(run))) for kind, run in groupby(model.ops[op].type for op in shown))
         text = ", ".join(kind if count == 1 else f"{count}×{kind}" for kind, count in runs)
         text += f" +{len(ops) - len(shown)}" if len(shown) < len(ops) else ""
@@ -151,21 +192,26 @@ def _op_types(model: Model, plan: Plan, ops: Sequence[int], width: int = 80) -> 
     return short(model.ops[shown[-1]].type, width - 4) + (f" +{len(ops) - 1}" if len(ops) > 1 else "")
 
 
-def _ranking(model: Model, plan: Plan, moves: Sequence[Move], total: int) -> Table:
+def _op_types(model: Model, plan: Plan, ops: Sequence[int], width: int = 80) -> str:
+    return op_types(model, ops, width, [op for op in ops if _reorders(model, plan, op)])
+
+
+def _ranking(model: Model, plan: Plan, moves: Sequence[Move], shares: _Shares) -> Table:
     def row(move: Move) -> Row:
         command = move.command
-        cells = (show_bytes(move.nbytes), _share(move.nbytes, total), f"#{command.op}", move.route)
+        cells = (*shares.cells([move]), f"#{command.op}", move.route)
         ops = _op_types(model, plan, move.raster.fused, 24)
         return Row((*cells, ops, short(plan.tensors[command.outputs[0]].name, 18)), command.op, move.position)
 
-    return Table((">bytes", ">share", ">op", "route", "source ops", "result"), [row(move) for move in moves])
+    return Table((*shares.columns, ">op", "route", "source ops", "result"), [row(move) for move in moves])
 
 
 def _explanation(model: Model, plan: Plan, move: Move) -> Iterator[Block]:
     op, output = move.command.op, plan.tensors[move.command.outputs[0]]
     sources = dict.fromkeys(form(plan.tensors[region.origin]) for region in move.raster.regions)
     yield ""
-    yield Line(f"Why {show_bytes(move.nbytes)} at op {model.ops[op].title}", "heading", op, command=move.position)
+    cost = show_bytes(move.nbytes) if move.seconds is None else show_seconds(move.seconds)
+    yield Line(f"Why {cost} at op {model.ops[op].title}", "heading", op, command=move.position)
     change = (
         f"{_op_types(model, plan, move.raster.fused)}: {', '.join(list(sources)[:3]) or 'nothing'} → {form(output)}."
     )
@@ -189,19 +235,29 @@ def _advice(model: Model, plan: Plan, pair: Cancelling) -> Line:
 
 
 def _grouped(moves: Sequence[Move], key: Callable[[Move], Hashable]) -> list[list[Move]]:
-    """The groups with most bytes come first."""
+    """The costliest groups come first."""
     groups: dict[Hashable, list[Move]] = defaultdict(list)
     for move in moves:
         groups[key(move)].append(move)
-    return sorted(groups.values(), key=_bytes, reverse=True)
+    return sorted(groups.values(), key=_cost, reverse=True)
 
 
 def _bytes(moves: Sequence[Move]) -> int:
     return sum(move.nbytes for move in moves)
 
 
-def _totals(moves: Sequence[Move]) -> dict[str, int]:
-    return {"bytes": _bytes(moves), "rasters": len(moves)}
+def _seconds(moves: Sequence[Move]) -> float | None:
+    known = [move.seconds for move in moves if move.seconds is not None]
+    return sum(known) if known else None
+
+
+def _cost(moves: Sequence[Move]) -> tuple[float, int]:
+    seconds = _seconds(moves)
+    return -1 if seconds is None else seconds, _bytes(moves)
+
+
+def _totals(moves: Sequence[Move]) -> dict[str, float | None]:
+    return {"bytes": _bytes(moves), "seconds": _seconds(moves), "rasters": len(moves)}
 
 
 def _by_module(model: Model, moves: Sequence[Move]) -> list[tuple[str, str, list[Move]]]:
@@ -211,21 +267,21 @@ def _by_module(model: Model, moves: Sequence[Move]) -> list[tuple[str, str, list
     return [(common_glob(model.scopes[move.cause] for move in each), kinds[each[0].cause], each) for each in groups]
 
 
-def _group_row(group: Sequence[Move], total: int, *names: str) -> Row:
-    """It leads to the group's largest raster."""
-    cells = (show_bytes(_bytes(group)), _share(_bytes(group), total), f"{len(group):,}", *names)
+def _group_row(group: Sequence[Move], shares: _Shares, *names: str) -> Row:
+    """It leads to the group's costliest raster."""
+    cells = (*shares.cells(group), f"{len(group):,}", *names)
     return Row(cells, group[0].command.op, group[0].position)
 
 
-def _route_table(routes: Sequence[Sequence[Move]], total: int) -> list[Block]:
-    rows = [_group_row(group, total, group[0].route) for group in routes]
-    return [*heading("By route"), *first_rows((">bytes", ">share", ">rasters", ""), rows, SHOWN_GROUPS)]
+def _route_table(routes: Sequence[Sequence[Move]], shares: _Shares) -> list[Block]:
+    rows = [_group_row(group, shares, group[0].route) for group in routes]
+    return [*heading("By route"), *first_rows((*shares.columns, ">rasters", ""), rows, SHOWN_GROUPS)]
 
 
-def _module_table(modules: Sequence[tuple[str, str, list[Move]]], total: int) -> list[Block]:
+def _module_table(modules: Sequence[tuple[str, str, list[Move]]], shares: _Shares) -> list[Block]:
     named = any(name for name, _, _ in modules)
-    rows = [_group_row(group, total, kind, name) for name, kind, group in modules]
-    columns = (">bytes", ">share", ">rasters", "source op", "module" if named else "")
+    rows = [_group_row(group, shares, kind, name) for name, kind, group in modules]
+    columns = (*shares.columns, ">rasters", "source op", "module" if named else "")
     return [*heading("By module" if named else "By source op"), *first_rows(columns, rows, SHOWN_GROUPS)]
 
 
@@ -238,6 +294,7 @@ def _move_json(model: Model, plan: Plan, move: Move) -> dict[str, Any]:
         "name": command.name or model.ops[command.op].name,
         "tensor": plan.tensors[command.outputs[0]].name,
         "bytes": move.nbytes,
+        "seconds": move.seconds,
         "route": move.route,
         "module": ".".join(model.scopes[move.cause]),
         "path": path and path.path,

@@ -1,0 +1,184 @@
+"""The answer of `profile`: where the time was measured, and then where it goes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from inspector.analysis.moves import moves_by_position, op_types
+from inspector.profile.times import NodeTime, Profile, show_seconds
+from inspector.report import Block, Report, Row, Table, heading
+from runtime.graph.location import locate, source_type
+from runtime.model import Model
+from runtime.patterns import common_glob, repeat_key
+from runtime.text import Line, plural, short
+
+SHOWN_ROWS = 10
+_SHORT_NODE = 10e-6  # seconds; beside a node this short, the profiler's own work is large
+
+
+def profile_report(model: Model, profile: Profile, limit: int | None = SHOWN_ROWS) -> Report:
+    nodes, limit = sorted(profile.nodes, key=lambda node: -node.seconds), limit or len(profile.nodes)
+    tables = _Tables(model, profile, limit)
+    blocks: list[Block] = [*_summary(model, profile)]
+    blocks += tables.by_type(nodes)
+    blocks += tables.by_module(nodes)
+    blocks += tables.by_node(nodes)
+    blocks += tables.rasters(nodes)
+    blocks += tables.unattributed(nodes)
+    return Report(blocks, _as_json(model, profile, nodes))
+
+
+def _summary(model: Model, profile: Profile) -> Iterator[Line]:
+    total, plain, count = profile.total, profile.plain_seconds, len(profile.nodes)
+    whole = "a whole run with the profiler on" if profile.file else "a plain run"
+    beside = "" if plain is None else f", and {whole} takes {show_seconds(plain)}"
+    yield Line(f"{model.path.name}: {plural(count, 'node')} take {show_seconds(total)}{beside}.", "heading")
+    yield Line(f"Measured {profile.where}. Each time is {profile.method}.")
+    if plain is not None and not profile.adds_up:
+        if total < plain:
+            cause = "The rest is the engine's work between the nodes, or time that other programs took."
+        elif total < plain + count * _SHORT_NODE:
+            cause = "Timing a node takes a few microseconds, which makes short nodes look slower than they are."
+        else:
+            cause = "Other programs may have disturbed the runs, or nodes may have run at the same time."
+        change = f"{abs(total / plain - 1):.0%} {'less' if total < plain else 'more'}" if plain else "more"
+        yield Line(f"The nodes add up to {change} than {whole}. {cause}", "warning")
+    if lost := _seconds([node for node in profile.nodes if node.op is None]):
+        yield Line(f"{show_seconds(lost)} ({lost / total:.0%}) cannot be attributed to an op of the file.", "warning")
+    yield from (Line(note, "note") for note in profile.notes)
+    if not profile.file:
+        yield Line("A phone's times and their order will differ. `profile` also reads a profile made on one.", "note")
+
+
+def _seconds(nodes: Sequence[NodeTime]) -> float:
+    return sum(node.seconds for node in nodes)
+
+
+def _grouped(nodes: Sequence[NodeTime], key: Callable[[NodeTime], Hashable]) -> list[list[NodeTime]]:
+    groups: dict[Hashable, list[NodeTime]] = defaultdict(list)
+    for node in nodes:
+        groups[key(node)].append(node)
+    return sorted(groups.values(), key=_seconds, reverse=True)
+
+
+def _by_module(model: Model, nodes: Sequence[NodeTime]) -> list[tuple[str, list[NodeTime]]]:
+    """Each node counts once, in its op's own module. The repeats of a module are taken together."""
+    known = [node for node in nodes if node.op is not None]
+    groups = _grouped(known, lambda node: repeat_key(model.scopes[node.op or 0]))
+    return [(common_glob(model.scopes[node.op or 0] for node in group), group) for group in groups]
+
+
+class _Tables:
+    def __init__(self, model: Model, profile: Profile, limit: int) -> None:
+        self.model, self.profile, self.limit = model, profile, limit
+
+    def by_type(self, nodes: Sequence[NodeTime]) -> list[Block]:
+        groups = _grouped(nodes, lambda node: node.type)
+        return self._table("By type", (">nodes", "type"), [(each, (f"{len(each):,}", each[0].type)) for each in groups])
+
+    def by_module(self, nodes: Sequence[NodeTime]) -> list[Block]:
+        modules = _by_module(self.model, nodes)
+        if not any(name for name, _ in modules):
+            return []
+        if lost := [node for node in nodes if node.op is None]:
+            modules = sorted([*modules, ("(unattributed)", lost)], key=lambda each: -_seconds(each[1]))
+        rows = [(group, (f"{len(group):,}", name or "(outside any module)")) for name, group in modules]
+        return self._table("By module", (">nodes", "module"), rows)
+
+    def by_node(self, nodes: Sequence[NodeTime]) -> list[Block]:
+        def cells(node: NodeTime) -> tuple[str, ...]:
+            if node.op is None:
+                return "", short(node.type), self._work(node), short(node.name, 40)
+            op = self.model.ops[node.op]
+            name = ".".join(op.scope) or op.name or "".join(self.model.labels[each] for each in op.writes[:1])
+            return f"#{node.op}", short(node.type), self._work(node), short(name, 40)
+
+        columns = (">op", "ran as", "the file's ops", "module or name")
+        return self._table("Slowest first", columns, [([node], cells(node)) for node in nodes])
+
+    def rasters(self, nodes: Sequence[NodeTime]) -> list[Block]:
+        if (plan := self.profile.plan) is None:
+            return []
+        model, moves = self.model, moves_by_position(self.model, plan)
+        rasters = [node for node in nodes if node.command in moves]
+        if not rasters:
+            return []
+
+        def cause(node: NodeTime) -> tuple[Hashable, str, str]:
+            scope, kind = model.scopes[node.op or 0], source_type(model, model.ops[node.op or 0])
+            return repeat_key(scope) or node.op, kind, moves[node.command or 0].route
+
+        rows = []
+        for group in _grouped(rasters, cause):
+            _, kind, route = cause(group[0])
+            place = common_glob(model.scopes[node.op or 0] for node in group)
+            place = str(locate(model, model.ops[group[0].op or 0])) if "*" not in place else place
+            ops = len({node.op for node in group})
+            number = f"#{group[0].op}" + f" +{ops - 1}" * (ops > 1)
+            rows.append((group, (f"{len(group):,}", route, f"{kind} {number}", place)))
+        title = f"Rasters by cause: {show_seconds(_seconds(rasters))}, {self._share(rasters)} of the time"
+        return self._table(title, (">rasters", "route", "cause", "module"), rows)
+
+    def unattributed(self, nodes: Sequence[NodeTime]) -> list[Block]:
+        lost = [node for node in nodes if node.op is None]
+        rows = [([node], (short(node.type, 36), short(node.name, 48))) for node in lost]
+        return self._table("Unattributed", ("ran as", "the engine's name"), rows) if 0 < len(lost) < len(nodes) else []
+
+    def _work(self, node: NodeTime) -> str:
+        if node.op is None:
+            return f"{plural(len(node.covers), 'op')}, #{node.covers[0]}–#{node.covers[-1]}" if node.covers else "?"
+        if not node.covers:
+            return f"for {self.model.ops[node.op].type}"
+        return op_types(self.model, node.covers, 28, [node.op])
+
+    def _share(self, nodes: Sequence[NodeTime]) -> str:
+        return f"{_seconds(nodes) / self.profile.total:.1%}" if self.profile.total else "–"
+
+    def _table(
+        self, title: str, columns: Sequence[str], rows: Sequence[tuple[Sequence[NodeTime], Sequence[str]]]
+    ) -> list[Block]:
+        """A row leads to its slowest node. A last row holds the time of those that are left out."""
+        shown = [
+            Row((show_seconds(_seconds(nodes)), self._share(nodes), *cells), nodes[0].op, nodes[0].command)
+            for nodes, cells in rows[: self.limit]
+        ]
+        rest = [node for nodes, _ in rows[self.limit :] for node in nodes]
+        more = f"… and {len(rows) - self.limit:,} more, which take {show_seconds(_seconds(rest))} ({self._share(rest)})"
+        return [*heading(title), Table((">time", ">share", *columns), shown), *[Line(more, "note")] * bool(rest)]
+
+
+def _as_json(model: Model, profile: Profile, nodes: Sequence[NodeTime]) -> dict[str, Any]:
+    moves = moves_by_position(model, profile.plan) if profile.plan else {}
+
+    def op_json(index: int) -> dict[str, Any]:
+        return {"index": index, "name": model.ops[index].name, "type": model.ops[index].type}
+
+    def node_json(node: NodeTime) -> dict[str, Any]:
+        move = moves.get(-1 if node.command is None else node.command)
+        return {
+            "name": node.name,
+            "type": node.type,
+            "seconds": node.seconds,
+            "op": None if node.op is None else op_json(node.op),
+            "module": None if node.op is None else ".".join(model.scopes[node.op]),
+            "source_ops": [*map(op_json, node.covers)],
+            "raster": move and {"position": move.position, "route": move.route, "bytes": move.nbytes},
+        }
+
+    def totals(name: str, group: Sequence[NodeTime]) -> dict[str, Any]:
+        return {"name": name, "seconds": _seconds(group), "nodes": len(group)}
+
+    return {
+        "engine": profile.engine,
+        "measured": profile.where,
+        "file": profile.file or None,
+        "method": profile.method,
+        "total_seconds": profile.total,
+        "whole_run_seconds": profile.plain_seconds,
+        "adds_up": None if profile.plain_seconds is None else profile.adds_up,
+        "unattributed_seconds": _seconds([node for node in nodes if node.op is None]),
+        "ops": [*map(node_json, nodes)],
+        "types": [totals(group[0].type, group) for group in _grouped(nodes, lambda node: node.type)],
+        "modules": [totals(name, group) for name, group in _by_module(model, nodes)],
+        "notes": list(profile.notes),
+    }
