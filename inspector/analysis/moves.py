@@ -106,7 +106,7 @@ def moves_report(model: Model, plan: Plan, profile: Profile | None = None) -> Re
     used = dict.fromkeys(name for group in routes for name in group[0].route.split("+"))
     blocks.append(Line("; ".join(f"{name}: {_PASSES[name]}" for name in used) + ".", "note"))
     for move in moves[:EXPLAINED] if plan.engine else ():
-        blocks += _explanation(model, plan, move)
+        blocks += explanation(model, plan, move)
     if pairs:
         blocks += [*heading("Moves that cancel"), *(_advice(model, plan, pair) for pair in pairs)]
     blocks += _route_table(routes, shares) if len(routes) > 1 else ()
@@ -206,7 +206,7 @@ def _ranking(model: Model, plan: Plan, moves: Sequence[Move], shares: _Shares) -
     return Table((*shares.columns, ">op", "route", "source ops", "result"), [row(move) for move in moves])
 
 
-def _explanation(model: Model, plan: Plan, move: Move) -> Iterator[Block]:
+def explanation(model: Model, plan: Plan, move: Move) -> Iterator[Block]:
     op, output = move.command.op, plan.tensors[move.command.outputs[0]]
     sources = dict.fromkeys(form(plan.tensors[region.origin]) for region in move.raster.regions)
     yield ""
@@ -256,8 +256,9 @@ def _cost(moves: Sequence[Move]) -> tuple[float, int]:
     return -1 if seconds is None else seconds, _bytes(moves)
 
 
-def _totals(moves: Sequence[Move]) -> dict[str, float | None]:
-    return {"bytes": _bytes(moves), "seconds": _seconds(moves), "rasters": len(moves)}
+def _totals(moves: Sequence[Move]) -> dict[str, float]:
+    timed = {} if (seconds := _seconds(moves)) is None else {"seconds": seconds}
+    return {"bytes": _bytes(moves), "rasters": len(moves), **timed}
 
 
 def _by_module(model: Model, moves: Sequence[Move]) -> list[tuple[str, str, list[Move]]]:

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from inspector.analysis.moves import moves_by_position, op_types
+from inspector.analysis.moves import explanation, moves_by_position, op_types
 from inspector.profile.times import NodeTime, Profile, show_seconds
 from inspector.report import Block, Report, Row, Table, heading
 from runtime.graph.location import locate, source_type
 from runtime.model import Model
-from runtime.patterns import common_glob, repeat_key
+from runtime.patterns import Scope, common_glob, repeat_key
 from runtime.text import Line, plural, short
 
 SHOWN_ROWS = 10
@@ -61,11 +62,31 @@ def _grouped(nodes: Sequence[NodeTime], key: Callable[[NodeTime], Hashable]) -> 
     return sorted(groups.values(), key=_seconds, reverse=True)
 
 
-def _by_module(model: Model, nodes: Sequence[NodeTime]) -> list[tuple[str, list[NodeTime]]]:
-    """Each node counts once, in its op's own module. The repeats of a module are taken together."""
-    known = [node for node in nodes if node.op is not None]
-    groups = _grouped(known, lambda node: repeat_key(model.scopes[node.op or 0]))
-    return [(common_glob(model.scopes[node.op or 0] for node in group), group) for group in groups]
+def _module_key(model: Model, node: NodeTime) -> Hashable:
+    """The repeats of a module have one key. The stages that opscope derives are not repeats of each other."""
+    scope = model.scopes[node.op or 0]
+    return scope and (scope[:1] if model.derive_scopes else (), repeat_key(scope))
+
+
+def _parts(model: Model, nodes: Sequence[NodeTime], limit: int) -> list[tuple[str, list[NodeTime]]]:
+    """Modules that hold each node once. The slowest are split into their children for as long as the rows fit."""
+
+    def scope_of(node: NodeTime) -> Scope:
+        return model.scopes[node.op or 0]
+
+    done, parts = list[tuple[str, list[NodeTime]]](), {Scope(): list(nodes)}
+    while parts:
+        group = parts.pop(scope := max(parts, key=lambda scope: _seconds(parts[scope])))
+        children: dict[Scope, list[NodeTime]] = defaultdict(list)
+        for node in group:
+            children[scope_of(node)[: len(scope) + 1]].append(node)
+        if [*children] == [scope] or ((done or parts) and len(done) + len(parts) + len(children) > limit):
+            done.append((".".join(scope), group))
+            continue
+        if own := children.pop(scope, None):
+            done.append((f"{'.'.join(scope)} (its own ops)" if scope else "", own))
+        parts |= children
+    return done
 
 
 class _Tables:
@@ -77,13 +98,22 @@ class _Tables:
         return self._table("By type", (">nodes", "type"), [(each, (f"{len(each):,}", each[0].type)) for each in groups])
 
     def by_module(self, nodes: Sequence[NodeTime]) -> list[Block]:
-        modules = _by_module(self.model, nodes)
-        if not any(name for name, _ in modules):
+        model, known = self.model, [node for node in nodes if node.op is not None]
+        if not any(model.scopes[node.op or 0] for node in known):
             return []
-        if lost := [node for node in nodes if node.op is None]:
-            modules = sorted([*modules, ("(unattributed)", lost)], key=lambda each: -_seconds(each[1]))
-        rows = [(group, (f"{len(group):,}", name or "(outside any module)")) for name, group in modules]
-        return self._table("By module", (">nodes", "module"), rows)
+        lost = [("(unattributed)", [node for node in nodes if node.op is None])] * (len(known) < len(nodes))
+
+        def table(title: str, modules: list[tuple[str, list[NodeTime]]]) -> list[Block]:
+            ranked = sorted([*modules, *lost], key=lambda each: -_seconds(each[1]))
+            rows = [(group, (f"{len(group):,}", name or "(outside any module)")) for name, group in ranked]
+            return self._table(title, (">nodes", "module"), rows)
+
+        blocks = table("By module", _parts(model, known, self.limit - len(lost)))
+        groups = _grouped(known, lambda node: _module_key(model, node))
+        repeats = [(common_glob(model.scopes[node.op or 0] for node in group), group) for group in groups]
+        if not model.derive_scopes and any("*" in name for name, _ in repeats):
+            blocks += table("By innermost module, with repeats summed", repeats)
+        return blocks
 
     def by_node(self, nodes: Sequence[NodeTime]) -> list[Block]:
         def cells(node: NodeTime) -> tuple[str, ...]:
@@ -105,8 +135,8 @@ class _Tables:
             return []
 
         def cause(node: NodeTime) -> tuple[Hashable, str, str]:
-            scope, kind = model.scopes[node.op or 0], source_type(model, model.ops[node.op or 0])
-            return repeat_key(scope) or node.op, kind, moves[node.command or 0].route
+            kind = source_type(model, model.ops[node.op or 0])
+            return _module_key(model, node) or node.op, kind, moves[node.command or 0].route
 
         rows = []
         for group in _grouped(rasters, cause):
@@ -117,7 +147,9 @@ class _Tables:
             number = f"#{group[0].op}" + f" +{ops - 1}" * (ops > 1)
             rows.append((group, (f"{len(group):,}", route, f"{kind} {number}", place)))
         title = f"Rasters by cause: {show_seconds(_seconds(rasters))}, {self._share(rasters)} of the time"
-        return self._table(title, (">rasters", "route", "cause", "module"), rows)
+        slowest = rows[0][0][0]
+        worst = replace(moves[slowest.command or 0], seconds=slowest.seconds)
+        return [*self._table(title, (">rasters", "route", "cause", "module"), rows), *explanation(model, plan, worst)]
 
     def unattributed(self, nodes: Sequence[NodeTime]) -> list[Block]:
         lost = [node for node in nodes if node.op is None]
@@ -168,6 +200,11 @@ def _as_json(model: Model, profile: Profile, nodes: Sequence[NodeTime]) -> dict[
     def totals(name: str, group: Sequence[NodeTime]) -> dict[str, Any]:
         return {"name": name, "seconds": _seconds(group), "nodes": len(group)}
 
+    modules: dict[Scope, list[NodeTime]] = defaultdict(list)
+    for node in nodes:
+        scope = () if node.op is None else model.scopes[node.op]
+        for depth in range(1, len(scope) + 1):
+            modules[scope[:depth]].append(node)
     return {
         "engine": profile.engine,
         "measured": profile.where,
@@ -179,6 +216,6 @@ def _as_json(model: Model, profile: Profile, nodes: Sequence[NodeTime]) -> dict[
         "unattributed_seconds": _seconds([node for node in nodes if node.op is None]),
         "ops": [*map(node_json, nodes)],
         "types": [totals(group[0].type, group) for group in _grouped(nodes, lambda node: node.type)],
-        "modules": [totals(name, group) for name, group in _by_module(model, nodes)],
+        "modules": [totals(".".join(scope), group) for scope, group in modules.items()],
         "notes": list(profile.notes),
     }

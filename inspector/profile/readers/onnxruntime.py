@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -77,7 +78,7 @@ def traced_runs(text: str) -> TracedRuns:
     kernels = [_event(each) for each in records if str(each.get("name")).endswith(_KERNEL)]
     if not runs or not kernels:
         raise ValueError("it holds no finished run. Run the model before you call end_profiling")
-    if any(earlier.end > later.start for earlier, later in zip(runs, runs[1:], strict=False)):
+    if any(earlier.end > later.start for earlier, later in pairwise(runs)):
         raise ValueError("its runs overlap in time. Profile one run at a time")
     starts, events_of = [run.start for run in runs], [list[TraceEvent]() for _ in runs]
     for event in kernels:  # The profiler stops at a million events, so the last run may have no end.
