@@ -19,6 +19,7 @@ from runtime.value import Array, DType, Quantization, Shape, Value, is_float, sh
 SMALL = 1024
 
 Box: TypeAlias = tuple[range, ...]  # a block of a tensor: one range for each axis
+Limits: TypeAlias = tuple[float | None, float | None]
 Reads: TypeAlias = Callable[[Box], Sequence[Box | None]]
 
 
@@ -64,6 +65,7 @@ class Application:
     reads: Reads | None  # the block of each operand behind a block of the result; without a rule, all of each
     copies: Callable[[], Sequence[Copy]] | None  # only for a primitive that just moves data
     fill: float = 0  # of what the copies leave unwritten
+    limits: Limits | None = None  # that it clips its result to
 
 
 _shapes_only = ContextVar("shapes_only", default=False)
@@ -101,6 +103,7 @@ def derive(
     reads: Reads | None = None,
     copies: Callable[[], Sequence[Copy]] | None = None,
     fill: float = 0,
+    limits: Limits | None = None,
 ) -> Value:
     """The result of a primitive. The kernel runs only if there are numbers to run it on."""
     size = checked_size(shape)
@@ -112,7 +115,7 @@ def derive(
         array.setflags(write=False)
     result = Value(shape, dtype, array, None, _shared_quant(operands) if copies and operands[0].quant else None)
     if (tape := _tape.get()) is not None:
-        tape.append(Application(name, kind, operands, result, flops, reads, copies, fill))
+        tape.append(Application(name, kind, operands, result, flops, reads, copies, fill, limits))
     return result
 
 
