@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from runtime.primitives.processor import processor, share
+from runtime.primitives.processor import has_small_products
 from runtime.value import Array, DType, Shape, Value
 
 SMALL_PRODUCT = 1_000_000  # OpenBLAS's limit on rows × depth × columns
@@ -24,7 +24,7 @@ CACHE_LINE = 64
 
 def arranged(weight: Value, view: Callable[[Array], Array], shape: Shape, rows: int, dtype: DType) -> Array:
     """A weight made ready for `multiply`. `view` turns its axes so that, merged, they are (depth, columns)."""
-    cut = _panel_shape(*shape) if dtype == np.float32 and rows >= FEWEST_ROWS and processor().small_products else None
+    cut = _panel_shape(*shape) if dtype == np.float32 and rows >= FEWEST_ROWS and has_small_products() else None
 
     def prepare(array: Array) -> Array:
         turned = view(array)
@@ -46,15 +46,10 @@ def multiply(left: Array, right: Array, out: Array) -> None:
         np.matmul(left, right, out=out)
         return
     across, down, depth, width = right.shape
-    blocks = out.reshape(len(out), across, width)
-
-    def columns(some: slice) -> None:
-        sums = blocks[:, some]
-        _small_products(left[:, :depth], right[some, 0], sums)
-        for level in range(1, down):
-            sums += _small_products(left[:, level * depth :][:, :depth], right[some, level], np.empty_like(sums))
-
-    share(columns, across, len(left) * right.size)
+    sums = out.reshape(len(out), across, width)
+    _small_products(left[:, :depth], right[:, 0], sums)
+    for level in range(1, down):
+        sums += _small_products(left[:, level * depth :][:, :depth], right[:, level], np.empty_like(sums))
 
 
 def multiply_batches(left: Array, right: Array) -> Array:

@@ -8,13 +8,11 @@ from typing import TypeAlias
 import numpy as np
 
 from runtime.primitives import panels
-from runtime.primitives.processor import share
 from runtime.primitives.window import Window
 from runtime.value import Array, Value
 
 BAND_BYTES = 3 << 19  # the most that a band reads and writes: about the second-level cache
 RUN = 768  # elements in a depthwise filter's inner loop; its taps should fit the first-level cache
-DEPTHWISE_COST = 16  # one of its multiplications takes as long as this many in a matrix product
 
 Finish: TypeAlias = Callable[[Array], object]  # changes a band of sums in place
 
@@ -42,10 +40,9 @@ def dense(x: Array, weight: Value, window: Window, sums: Array, finish: Finish) 
         finish(out)
 
     # Each band reads all the filters again, so it is never smaller than they are. Plain BLAS likes larger ones still.
-    panelled = filters.ndim > 2
-    room = max(BAND_BYTES if panelled else 2 * BAND_BYTES, filters.nbytes)
+    room = max(BAND_BYTES if filters.ndim > 2 else 2 * BAND_BYTES, filters.nbytes)
     bands = places * (groups * depth + outputs) * sums.itemsize // room + 1
-    _in_bands(band, window, sums, bands, sums.size * depth if panelled else 0)
+    _in_bands(band, window, sums, bands)
 
 
 def depthwise(x: Array, weight: Value, window: Window, sums: Array, finish: Finish) -> None:
@@ -69,7 +66,7 @@ def depthwise(x: Array, weight: Value, window: Window, sums: Array, finish: Fini
         finish(out)
 
     bands = (x.nbytes + sums.nbytes) // len(sums) // BAND_BYTES + 1
-    _in_bands(band, window, sums, bands, sums.size * math.prod(window.kernel) * DEPTHWISE_COST)
+    _in_bands(band, window, sums, bands)
 
 
 def _filter_columns(filters: Array) -> Array:
@@ -83,14 +80,10 @@ def _patches(image: Array, window: Window, rows: slice, out: Array, pixels: int 
     return window.patches(padded, (*sizes[:-1], sizes[-1] // pixels), pixels)[0]
 
 
-def _in_bands(work: Callable[[int, slice], None], window: Window, sums: Array, bands: int, cost: int) -> None:
+def _in_bands(work: Callable[[int, slice], None], window: Window, sums: Array, bands: int) -> None:
     images, height = sums.shape[:2]
     gaps = (window.kernel[0] - 1) * (window.dilations[0] - 1)  # rows that a band pads, and need not read
     bands = max(min(bands, height // (gaps // window.strides[0] + 1)), 1)
-
-    def several(some: slice) -> None:
-        for number in range(some.start, some.stop):
-            image, band = divmod(number, bands)
+    for image in range(images):
+        for band in range(bands):
             work(image, slice(height * band // bands, height * (band + 1) // bands))
-
-    share(several, images * bands, cost)

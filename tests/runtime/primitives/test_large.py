@@ -1,11 +1,11 @@
-"""Sizes at which the kernels cut their work into panels, bands and shares, whatever machine the test runs on."""
+"""Sizes at which the kernels cut their work into panels and bands, whatever machine the test runs on."""
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runtime.primitives import panels, processor, sliding
+from runtime.primitives import panels, sliding
 from runtime.primitives.conv import conv
 from runtime.primitives.matmul import matmul
 from runtime.primitives.window import Window
@@ -14,16 +14,13 @@ from tests.oracles.onnx import noise
 
 
 def on_each_machine(work):
-    """The result with plain BLAS, with panels, and with panels on three cores."""
+    """The result with plain BLAS, and with panels."""
     results = []
-    for machine in (processor.Processor(1, False), processor.Processor(1, True), processor.Processor(3, True)):
+    for small_products in (False, True):
         with pytest.MonkeyPatch.context() as patch:
-            for module in (panels, processor):
-                patch.setattr(module, "processor", lambda machine=machine: machine)
-            patch.setattr(processor, "LEAST_SHARE", 1)
+            patch.setattr(panels, "has_small_products", lambda answer=small_products: answer)
             patch.setattr(sliding, "BAND_BYTES", 5000)
             results.append(work().array)
-    np.testing.assert_array_equal(results[1], results[2])
     return results
 
 
