@@ -8,14 +8,12 @@ from numpy.typing import DTypeLike
 
 from runtime.errors import ShapeError
 from runtime.primitives import panels, sliding, special
-from runtime.primitives.core import Box, Kind, checked_size, derive
+from runtime.primitives.core import Box, Kind, Limits, checked_size, derive
 from runtime.primitives.matmul import accumulator
 from runtime.primitives.window import Window, channels_first, channels_last
 from runtime.value import Array, Shape, Value, show_shape
 
 BIAS_RUN = 8192  # NumPy copies rows shorter than this into a buffer of its own
-
-Limits = tuple[float | None, float | None]
 
 
 def conv(
@@ -55,9 +53,8 @@ def conv(
 
     shape = (x.shape[0], outputs, *sizes)
     operands = (x, weight) if bias is None else (x, weight, bias)
-    return derive(
-        "conv", Kind.PRODUCT, operands, shape, result, kernel, flops=2 * depth * math.prod(shape), reads=reads
-    )
+    flops = 2 * depth * math.prod(shape)
+    return derive("conv", Kind.PRODUCT, operands, shape, result, kernel, flops=flops, reads=reads, limits=limits)
 
 
 def conv_transpose(
@@ -102,9 +99,9 @@ def conv_transpose(
         return [(box[0], range(first * inputs, (last + 1) * inputs), *spans)]
 
     operands = (x, weight) if bias is None else (x, weight, bias)
-    flops = 2 * x.size * math.prod(weight.shape[1:])
+    shape, flops = (x.shape[0], outputs, *kept), 2 * x.size * math.prod(weight.shape[1:])
     return derive(
-        "conv_transpose", Kind.PRODUCT, operands, (x.shape[0], outputs, *kept), result, kernel, flops=flops, reads=reads
+        "conv_transpose", Kind.PRODUCT, operands, shape, result, kernel, flops=flops, reads=reads, limits=limits
     )
 
 
