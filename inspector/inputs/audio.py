@@ -102,7 +102,7 @@ def read_recording(
     assumed = [] if rate else [f"the model takes {used:,} Hz (--rate)"]
     assumed += [] if shape[axis] or count == 1 else ["a frame has this length (--shape, --hop)"]
     description = (
-        f"{path} ({plural(own_channels, 'channel')}{mixed}, {own_rate:,} Hz{resampled}) goes into {slot.name!r} "
+        f"{path.name} ({plural(own_channels, 'channel')}{mixed}, {own_rate:,} Hz{resampled}) goes into {slot.name!r} "
         f"as {plural(count, 'frame')} of {length:,} samples {scale}{overlap}."
         + (f" It is assumed that {' and that '.join(assumed)}." if assumed else "")
     )

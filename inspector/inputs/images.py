@@ -79,7 +79,7 @@ def read_image(path: Path, slot: Slot, how: Preparation, note: Note) -> Array:
     batch = _size(shape, axes, "N") or 1
     repeated = f", repeated {batch} times" if batch > 1 else ""
     depth = "16-bit " * (white > 255)
-    note(f"{path} goes into {slot.name!r} as {depth}{colours} in {axes} order{resized}{repeated}, as {formula}.")
+    note(f"{path.name} goes into {slot.name!r} as {depth}{colours} in {axes} order{resized}{repeated}, as {formula}.")
     spare = [axis for axis in "NHWC" if axis not in axes]
     arranged = np.repeat(numbers[None], batch, 0).transpose(["NHWC".index(axis) for axis in (*spare, *axes)])
     return cast(np.ascontiguousarray(arranged[(0,) * len(spare)]), slot, str(path), note)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from runtime.errors import ShapeError, Unsupported
 from runtime.primitives import special
-from runtime.primitives.core import Box, Kind, derive, widened
+from runtime.primitives.core import Box, Kind, Limits, derive, widened
 from runtime.value import Array, DType, Shape, Value, is_float, show_shape
 
 Operand: TypeAlias = Value | float  # a Python number takes the type of the tensor beside it
@@ -135,7 +135,9 @@ def div(a: Operand, b: Operand) -> Value:
 
 
 def clip(x: Value, low: float | None, high: float | None) -> Value:
-    return x if low is None and high is None else pointwise("clip", (x,), x.dtype, lambda a: special.clip(a, low, high))
+    if low is None and high is None:
+        return x
+    return pointwise("clip", (x,), x.dtype, lambda a: special.clip(a, low, high), limits=(low, high))
 
 
 def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
@@ -166,7 +168,12 @@ def conversion(name: str, operands: Sequence[Value], dtype: DType, kernel: Calla
 
 
 def pointwise(
-    name: str, operands: Sequence[Value], dtype: DType, kernel: Callable[..., ArrayLike], kind: Kind = Kind.ELEMENTWISE
+    name: str,
+    operands: Sequence[Value],
+    dtype: DType,
+    kernel: Callable[..., ArrayLike],
+    kind: Kind = Kind.ELEMENTWISE,
+    limits: Limits | None = None,
 ) -> Value:
     """Any function of the operands' elements at one place."""
     shape = broadcast_shapes(*[each.shape for each in operands])
@@ -178,7 +185,7 @@ def pointwise(
     def reads(box: Box) -> list[Box]:
         return [broadcast_reads(each.shape, box) for each in operands]
 
-    return derive(name, kind, operands, shape, dtype, compute, flops=math.prod(shape), reads=reads)
+    return derive(name, kind, operands, shape, dtype, compute, flops=math.prod(shape), reads=reads, limits=limits)
 
 
 def broadcast_shapes(first: Shape, *rest: Shape) -> Shape:
