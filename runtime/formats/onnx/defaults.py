@@ -3,6 +3,7 @@
 from onnx import defs
 
 from runtime.formats.onnx.attributes import plain
+from runtime.formats.onnx.ops.nchwc import DOMAIN as NCHWC
 from runtime.model import Op
 
 _SAME_FOR_EACH_AXIS = {"dilations": 1, "strides": 1, "pads": 0, "output_padding": 0}
@@ -10,6 +11,8 @@ _SAME_FOR_EACH_AXIS = {"dilations": 1, "strides": 1, "pads": 0, "output_padding"
 
 def is_default(op: Op, key: str) -> bool:
     value = op.attrs[key]
+    if (op.variant, key) == (NCHWC, "block_size"):  # The reader adds it.
+        return True
     if key in _SAME_FOR_EACH_AXIS and isinstance(value, tuple):
         return set(value) <= {_SAME_FOR_EACH_AXIS[key]}
     # The custom convolutions have no schema here, and share the standard one's attributes.

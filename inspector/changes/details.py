@@ -1,0 +1,250 @@
+"""How an op differs from its partner: in attributes, constants, operands and results."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from inspector.changes.match import OpMatching
+from inspector.changes.op_graph import OpGraph, grid_key
+from inspector.compare.explain.operands import SPELT_OUT, unequal_settings
+from inspector.compare.match.fingerprint import fingerprint
+from runtime.display.snapshot import describe_quantization
+from runtime.formats.registry import FORMATS
+from runtime.graph.weights import is_weight
+from runtime.metrics import is_discrete, is_numeric, numbers
+from runtime.model import Op
+from runtime.record import grouped
+from runtime.text import short, show_number
+from runtime.value import Array, Value, show_shape
+
+GAINS_CONSTANT, GAINS_OPERAND = "gains a constant", "gains an operand"
+MAX_SKIPPED = 16  # unpaired ops between an op and the paired one that it reads from
+
+
+@dataclass(frozen=True, slots=True)
+class Detail:
+    topic: str  # Changes with the same topics are summed, and then this stands for their texts.
+    text: str
+    error: float | None = None  # of a weight: the largest difference, over its largest value
+
+
+def details_of(matching: OpMatching, index: int, other: int) -> Iterator[Detail]:
+    op, rival = matching.old.model.ops[index], matching.new.model.ops[other]
+    if matching.is_identical(index, other) and not op.subgraphs:
+        return
+    same_type = matching.same_format and op.type == rival.type
+    yield from _attributes(matching, op, rival)
+    for tensor, counterpart in (_by_slot if same_type else _by_size)(matching, index, other):
+        yield from _constant(matching, tensor, counterpart, same_type)
+    yield from _operands(matching, index, other, same_type)
+    yield from _results(matching, op, rival, same_type)
+
+
+def _attributes(matching: OpMatching, op: Op, rival: Op) -> Iterator[Detail]:
+    """Formats name and count their attributes differently, so across formats only those of one name are compared."""
+    if not matching.same_format:
+        before, after = matching.old.result(op.index), matching.new.result(rival.index)
+        is_transposed = before and after and before.shape != after.shape and sorted(before.shape) == sorted(after.shape)
+        found = [each for each in unequal_settings(op, rival) if not (is_transposed and each[0] in ("axis", "axes"))]
+    else:
+        found = [(key, op.attrs[key], rival.attrs[key]) for key in op.attrs if key in rival.attrs]
+        found = [each for each in found if repr(each[1]) != repr(each[2])]
+        is_default = FORMATS[matching.old.model.format].is_default
+        gained = (key for key in rival.attrs if key not in op.attrs and not is_default(rival, key))
+        found += [(key, None, rival.attrs[key]) for key in gained if op.type == rival.type or rival.attrs[key]]
+        if op.type == rival.type:
+            lost = (key for key in op.attrs if key not in rival.attrs and not is_default(op, key))
+            found += [(key, op.attrs[key], None) for key in lost]
+            found += [("version", op.version, rival.version)] * (op.version != rival.version)
+    for key, was, now in found:
+        text = f"{key}={_setting(now)}" if was is None else f"{key} {_setting(was)} → {_setting(now)}"
+        yield Detail(f"other {key}", text)
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, tuple):
+        return short(f"[{', '.join(map(str, value))}]", 32)
+    return "unset" if value is None else short(str(value), 32)
+
+
+def _by_slot(matching: OpMatching, index: int, other: int) -> Iterator[tuple[int | None, int | None]]:
+    """Where paired ops compute the constant on both sides, a change is theirs."""
+    old, new = matching.old, matching.new
+    constants, others = old.constants(index), new.constants(other)
+    for slot in {**constants, **others}:
+        tensor, counterpart = constants.get(slot), others.get(slot)
+        source, rival = old.source(tensor), new.source(counterpart)
+        if source is None or rival is None or matching.partner.get(source) != rival:
+            yield tensor, counterpart
+
+
+def _by_size(matching: OpMatching, index: int, other: int) -> Iterator[tuple[int | None, int | None]]:
+    """Ops of other types keep their weights in other slots, beside scales and axes that only one of them has."""
+    old, new = matching.old, matching.new
+    main = old.weight(index), new.weight(other)
+    if None not in main:
+        yield main
+
+    def rest(side: OpGraph, op: int, weight: int | None) -> dict[int, list[int]]:
+        shapes = {each: side.shape_of(each) for each in side.constants(op).values() if None in main or each != weight}
+        return grouped((shape.size, tensor) for tensor, shape in shapes.items() if shape and is_weight(shape))
+
+    others = rest(new, other, main[1])
+    for size, tensors in rest(old, index, main[0]).items():
+        if len(tensors) == len(others.get(size, ())):
+            yield from zip(tensors, others[size], strict=True)
+
+
+def _constant(matching: OpMatching, tensor: int | None, other: int | None, same_type: bool) -> Iterator[Detail]:
+    old, new = matching.old, matching.new
+    if tensor is None or other is None:
+        topic, shape = (
+            (GAINS_CONSTANT, new.shape_of(other)) if tensor is None else ("loses a constant", old.shape_of(tensor))
+        )
+        yield Detail(topic, f"{topic} ({show_shape(shape.shape if shape else None)})")
+        return
+    if old.digest(tensor) is not None and old.digest(tensor) == new.digest(other):
+        return
+    before, after = old.contents(tensor), new.contents(other)
+    if before is None or after is None or not (is_numeric(before) and is_numeric(after)):
+        yield Detail("another constant", "another constant")
+        return
+    is_plain = not is_weight(before) or before.size == 1
+    noun = "constant" if is_plain else "1-D weights" if before.rank == 1 else "weights"
+    storage = old.storage(tensor), new.storage(other)
+    if not is_plain and all(storage) and storage[0] != storage[1]:
+        yield Detail(f"{noun} {_kind(storage[0])} → {_kind(storage[1])}", f"{noun} {storage[0]} → {storage[1]}")
+    same_order = before.shape == after.shape or _squeezed(before) == _squeezed(after)
+    error = _error(numbers(after), numbers(before).reshape(after.shape)) if same_order else None
+    if error == 0 and is_discrete(before) == is_discrete(after):
+        if same_type and (before.shape != after.shape or (before.dtype != after.dtype and is_plain)):
+            yield Detail(f"{noun} of another form", f"{noun} {_form(before)} → {_form(after)}")
+    elif max(before.size, after.size) <= SPELT_OUT and (same_order or same_type):
+        yield Detail("another constant", f"constant {_spelt(before)} → {_spelt(after)}")
+    elif before.size != after.size:
+        yield Detail(f"{noun} of another shape", f"{noun} {show_shape(before.shape)} → {show_shape(after.shape)}")
+    else:
+        yield from _other_values(matching, noun, numbers(before), numbers(after), error)
+
+
+def _other_values(
+    matching: OpMatching, noun: str, before: Array, after: Array, error: float | None
+) -> Iterator[Detail]:
+    """`error` is None if the elements lie in another order. Then only the sorted values can be compared."""
+    if error is None or not matching.same_format or fingerprint(before)[2:] == fingerprint(after)[2:]:
+        unordered = _error(np.sort(after, None), np.sort(before, None))
+        if unordered == 0:
+            yield from [Detail(f"{noun} reordered", f"{noun} reordered")] * matching.same_format
+            return
+        # A square filter may have been transposed and rounded.
+        error = unordered if error is None or (not matching.same_format and error > 0.5) else error
+    yield Detail(f"other {noun}", f"{noun} off by {show_number(error, 2)}", error)
+
+
+def _error(got: Array, want: Array) -> float:
+    if np.array_equal(got, want, equal_nan=True):
+        return 0.0
+    with np.errstate(all="ignore"):
+        peak = float(np.abs(want).max(initial=0, where=np.isfinite(want))) or 1
+        gaps = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
+        return float(gaps.max(where=got != want, initial=0)) / peak
+
+
+def _operands(matching: OpMatching, index: int, other: int, same_type: bool) -> Iterator[Detail]:
+    old, new = matching.old, matching.new
+    if same_type:
+        for tensor, counterpart in zip_longest(old.operands(index), new.operands(other)):
+            if reads_another(matching, tensor, counterpart):
+                before, after = (
+                    "nothing" if each is None else repr(short(side.model.labels[each], 40))
+                    for side, each in ((old, tensor), (new, counterpart))
+                )
+                topic = GAINS_OPERAND if tensor is None else "another operand"
+                yield Detail(topic, f"reads {after} in place of {before}")
+        return
+    tensors, others = (
+        [each for each in side.model.ops[op].reads if each not in side.constants(op).values()]
+        for side, op in ((old, index), (new, other))
+    )
+    for tensor in tensors:
+        if others and all(reads_another(matching, tensor, each) for each in others):
+            yield Detail("another operand", f"no longer reads {short(old.model.labels[tensor], 40)!r}")
+
+
+def reads_another(matching: OpMatching, tensor: int | None, other: int | None) -> bool:
+    """Whether two tensors are known to come from ops that are not each other's partners."""
+    old, new = matching.old, matching.new
+    if tensor is None or other is None:
+        return old.source(tensor) in old.main or new.source(other) in new.main
+    (node, slot), (rival, rival_slot) = (
+        _paired_source(old, tensor, matching.partner),
+        _paired_source(new, other, matching.original),
+    )
+    if node is None or rival is None:
+        return False
+    same_op = matching.partner[node] == rival or matching.is_identical(node, rival)
+    return not same_op or (matching.same_format and slot != rival_slot)
+
+
+def _paired_source(side: OpGraph, tensor: int, paired: dict[int, int]) -> tuple[int | None, int]:
+    """The paired node that a tensor comes from, past unpaired ops with one operand, and which of its results it is."""
+    for _ in range(MAX_SKIPPED):
+        if (node := side.source(tensor)) is None:
+            break
+        op = side.model.ops[node] if node >= 0 else None
+        if node in paired:
+            return node, op.writes.index(tensor) if op and tensor in op.writes else 0
+        if op is None or len(operands := [each for each in op.reads if side.source(each) in side.main]) != 1:
+            break
+        tensor = operands[0]
+    return None, 0
+
+
+def _results(matching: OpMatching, op: Op, rival: Op, same_type: bool) -> Iterator[Detail]:
+    """A new shape is reported where it first appears, and not at every op after that."""
+    old, new = matching.old, matching.new
+
+    def operand_sizes(side: OpGraph, each: Op) -> list[list[int] | None]:
+        shapes = (side.shape_of(tensor) for tensor in each.reads if side.source(tensor) in side.main)
+        return [sorted(_squeezed(shape)) if shape else None for shape in shapes]
+
+    for tensor, other in zip(op.writes, rival.writes, strict=False):
+        before, after = old.shape_of(tensor), new.shape_of(other)
+        if before is None or after is None:
+            continue
+        if before.size != after.size and operand_sizes(old, op) == operand_sizes(new, rival):
+            yield Detail("results of another shape", f"result {show_shape(before.shape)} → {show_shape(after.shape)}")
+        if before.dtype != after.dtype and (matching.same_format or not (is_discrete(before) and is_discrete(after))):
+            yield Detail(text := f"result {before.dtype.name} → {after.dtype.name}", text)
+        elif grid_key(before.quant) != grid_key(after.quant) and matching.same_format:
+            yield Detail(
+                "results quantised anew" if before.quant else "results quantised",
+                f"result {describe_grid(before)} → {describe_grid(after)}",
+            )
+        elif same_type and before.layout != after.layout and before.rank == 4:
+            yield Detail(text := f"result {before.layout} → {after.layout}", text)
+
+
+def describe_grid(value: Value) -> str:
+    return describe_quantization(value.quant) if value.quant else "not quantised"
+
+
+def _kind(storage: str) -> str:
+    """Without what differs from op to op, such as the number of scales."""
+    return storage.partition(",")[0]
+
+
+def _squeezed(value: Value) -> list[int]:
+    return [size for size in value.shape if size != 1]
+
+
+def _form(value: Value) -> str:
+    return f"{show_shape(value.shape)} {value.dtype.name}"
+
+
+def _spelt(value: Value) -> str:
+    text = ", ".join(show_number(each, 7) for each in value.real.ravel().tolist())
+    return text if value.size == 1 else f"[{text}]"
