@@ -72,7 +72,7 @@ def checked_case(
         stepper = Stepper(model, given, needed=frozenset(part.ops), edits=edits)
         values = _collected(stepper, (*part.inputs, *part.outputs, *samples), tick)
         cut = part.as_cut(values, constants, anonymous)
-        return _read_back(_written(model, cut, folder), cut, [values[index] for index in samples], tick)
+        return _read_back(written(model, cut, folder), cut, [values[index] for index in samples], tick)
     except RunError:
         raise
     except OpscopeError as error:
@@ -106,7 +106,7 @@ def _random_samples(model: Model, ops: Collection[int]) -> list[int]:
     return [tensor for index in ops if Trait.RANDOM in model.ops[index].traits for tensor in model.ops[index].writes]
 
 
-def _written(model: Model, cut: Cut, folder: Path) -> Model:
+def written(model: Model, cut: Cut, folder: Path) -> Model:
     write = FORMATS[model.format].write_cut
     assert write is not None
     path = folder / f"model.{model.format}"

@@ -1,0 +1,129 @@
+"""Replacing the names, weights and inputs of a failing part, as far as the fault stays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inspector.reduce.trial import Candidate, Trials
+from runtime.graph.weights import is_weight
+from runtime.metrics import MASK, is_numeric
+from runtime.value import Array, Value, is_float
+
+ATTEMPTS = 3  # sets of random values, since one may hide the fault by chance
+MAX_SETTING = 8  # Integer constants up to this size are shapes, axes and the like.
+MAX_SINGLE = 32  # tensors that are tried one at a time, if they cannot all be replaced together
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Disclosure:
+    """What is left of the model in a candidate. Tensors are numbered as in the whole model."""
+
+    real_names: bool
+    random_weights: Sequence[int]
+    real_weights: Sequence[int]
+    random_inputs: Sequence[int]
+    real_inputs: Sequence[int]
+    has_scales: bool  # Quantisation scales stay as they are.
+
+    @property
+    def is_private(self) -> bool:
+        return self.real_names or bool(self.real_weights or self.real_inputs)
+
+
+def disguised(trials: Trials, candidate: Candidate, seed: int) -> Candidate:
+    model, random = trials.model, np.random.default_rng(seed)
+    trials.stage = "replacing the names"
+    if trials.fails(renamed := replace(candidate, anonymous=True)):
+        candidate = renamed
+
+    def with_weights(base: Candidate, tensors: Sequence[int]) -> Candidate:
+        stored = {index: data for index in tensors if (data := model.tensors[index].data)}
+        new = {index: _random_like(data.array(), random, data.encoding == "float16") for index, data in stored.items()}
+        return replace(base, constants={**base.constants, **new})
+
+    def with_inputs(base: Candidate, tensors: Sequence[int]) -> Candidate:
+        old = {index: trials.values[index] for index in tensors}
+        new = {index: replace(value, data=_random_like(value.array, random)) for index, value in old.items()}
+        return replace(base, inputs={**base.inputs, **new})
+
+    trials.stage = "replacing the weights"
+    weights = [index for index, value in _private_constants(trials, candidate).items() if is_numeric(value)]
+    candidate = _replaced(trials, candidate, weights, with_weights)
+    trials.stage = "replacing the inputs"
+    return _replaced(trials, candidate, _private_inputs(trials, candidate), with_inputs)
+
+
+def disclosure(trials: Trials, candidate: Candidate) -> Disclosure:
+    model, part = trials.model, candidate.part
+    used = (*part.inputs, *part.stored_tensors(model), *(each for op in part.ops for each in model.ops[op].writes))
+    return Disclosure(
+        not candidate.anonymous,
+        [*candidate.constants],
+        [index for index in _private_constants(trials, candidate) if index not in candidate.constants],
+        [*candidate.inputs],
+        [index for index in _private_inputs(trials, candidate) if index not in candidate.inputs],
+        any(model.tensors[index].quant for index in used),
+    )
+
+
+def _replaced(
+    trials: Trials, candidate: Candidate, tensors: Sequence[int], put: Callable[[Candidate, Sequence[int]], Candidate]
+) -> Candidate:
+    """All of the tensors together if that works, or else each one that does."""
+
+    def attempt(base: Candidate, chosen: Sequence[int]) -> Candidate:
+        return next(filter(trials.fails, (put(base, chosen) for _ in range(ATTEMPTS))), base)
+
+    if not tensors or (together := attempt(candidate, tensors)) is candidate:
+        for index in tensors[:MAX_SINGLE] if len(tensors) > 1 else ():
+            candidate = attempt(candidate, [index])
+        return candidate
+    return together
+
+
+def _private_constants(trials: Trials, candidate: Candidate) -> dict[int, Value]:
+    model = trials.model
+    stored = {index: model.tensors[index].stored_value() for index in candidate.part.stored_tensors(model)}
+    return {index: value for index, value in stored.items() if value and _is_private(value)}
+
+
+def _private_inputs(trials: Trials, candidate: Candidate) -> list[int]:
+    """Even a single number may be the user's data."""
+    return [index for index in candidate.part.inputs if trials.values[index].size]
+
+
+def _is_private(value: Value) -> bool:
+    """One number, or one number repeated, is a setting like an attribute."""
+    if value.size <= (1 if is_weight(value) or not is_numeric(value) else MAX_SETTING):
+        return False
+    return bool((value.array != value.array.flat[0]).any())
+
+
+@np.errstate(all="ignore")
+def _random_like(array: Array, random: np.random.Generator, in_half: bool = False) -> Array:
+    """It keeps the sign, and the mean and spread to within a power of two. A mask gets another pattern."""
+    values = array.astype(np.float64)
+    levels = np.unique(values)
+    if levels.size <= 2 and np.isin(levels[levels > MASK], (0, 1)).all():
+        return random.choice(levels, array.shape).astype(array.dtype)
+    ordinary = values[np.isfinite(values) & (values > MASK)]
+    ordinary = ordinary if ordinary.size else np.zeros(1)
+    spread = _power_of_two(float(ordinary.std() or abs(ordinary.mean()))) or 1.0
+    sample = random.normal(round(float(ordinary.mean()) / spread) * spread, spread, array.shape)
+    if ordinary.min() >= 0:  # such as a variance
+        sample = np.abs(sample) + spread / 16 * (ordinary.min() > 0)
+    if not is_float(array.dtype):  # Indices must stay within the table, and packed weights within their bits.
+        low, high = levels[0], levels[-1]
+        sample = np.rint(sample).clip(
+            *((low, high) if array.itemsize == 1 else (-_power_of_two(-min(low, 0)), _power_of_two(max(high, 0))))
+        )
+    return (sample.astype(np.float16) if in_half else sample).astype(array.dtype)
+
+
+def _power_of_two(number: float) -> float:
+    """The largest that is no greater."""
+    return math.ldexp(0.5, math.frexp(number)[1]) if 0 < number < math.inf else 0.0
