@@ -23,7 +23,7 @@ from runtime.value import Value
 MAX_LOOKAHEAD = 5000  # steps spent in loops to learn shapes; the user's first `step` waits for them
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class OpNotes:
     """What the listing says of each op besides its shapes. A run does not need these, so they are made last."""
 

@@ -132,6 +132,8 @@ def keys(bench):
         for screen in (small, large):
             screen.wait_for("peak")  # the plan is ready
             screen.settle(0.5)
+        large.press("O")  # folded, it has too few rows to move through
+        large.settle(1)
         for name, presses in KEYS.items():
             rounds = [[screen.press(key)[1] for screen in (large, small)] for key in presses]
             times = map(statistics.median, zip(*rounds, strict=True))

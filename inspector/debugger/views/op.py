@@ -1,22 +1,20 @@
 """One op: its attributes in words, its tensors, and its neighbours."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 from inspector.debugger.core import Debugger
 from inspector.debugger.views.attributes import attributes_in_words, in_words
+from inspector.debugger.views.module import module_summary
 from inspector.debugger.views.tensors import tensor_facts
 from inspector.report import Block, Report, Row, Table
 from runtime.display.op_card import Neighbour, OpCard, Operand
 from runtime.display.snapshot import Snapshot, bars
 from runtime.display.target import SelectedModule, Target
-from runtime.graph.auxiliary import Auxiliary
-from runtime.graph.costs import parameter_count
 from runtime.graph.location import locate
 from runtime.model import Model, Op
-from runtime.text import Line, plural, show_bytes, show_count
+from runtime.text import Line, show_bytes
 
 MAX_LISTED = 24  # of operands or neighbours
 MAX_MODULE_TENSORS = 3  # of the inputs, and of the results
@@ -71,35 +69,26 @@ def op_card(debugger: Debugger, target: Target, snapshot_of: Callable[[int], Sna
 
 
 def _module_card(debugger: Debugger, module: SelectedModule, operand: Callable[[str, int], Operand]) -> OpCard:
-    """The tensors that enter and leave it, and what it is made of."""
-    model, analysis, inside = debugger.model, debugger.known_analysis, set(module.ops)
-    ops, notes = [model.ops[index] for index in module.ops], analysis and analysis.known_notes
-    auxiliary, flops = (notes.auxiliary, notes.flops) if notes else ({}, {})
-    working = [op for op in ops if not op.declares and op.index not in auxiliary]
-    reads = [
-        tensor
-        for tensor in dict.fromkeys(tensor for op in working for tensor in op.reads)
-        if (source := model.producer.get(tensor)) not in inside and model.tensors[tensor].data is None
-        if auxiliary.get(-1 if source is None else source) in (None, Auxiliary.QDQ, Auxiliary.INPUT)
-    ]
-    results = [t for t in model.results_of(module.ops) if auxiliary.get(model.producer[t]) in (None, Auxiliary.QDQ)]
-    sizes = [plural(len(ops), "op"), f"{show_count(parameter_count(model, module.ops))} parameters"]
-    sizes += [f"{show_count(sum(flops.get(index, 0) for index in module.ops))} FLOPs"] * bool(flops)
-    kinds = Counter(f"{op.type} {op.variant}".strip() for op in working).most_common(MAX_LISTED)
-    kinds += Counter(str(auxiliary[index]) for index in module.ops if index in auxiliary).most_common()
-    problems = (f"#{op.index}: {problem}" for op in ops if (problem := debugger.problem(op)))
-    struck = sorted(inside.intersection(notes.engine_bugs)) if notes else []
-    ends = [("in", reads[:MAX_MODULE_TENSORS]), ("out", results[::-1][:MAX_MODULE_TENSORS])]
+    """Of the ops inside that fail, and of those that an engine bug strikes, it names the first."""
+    analysis, failure = debugger.known_analysis, debugger.failure
+    notes = analysis.known_notes if analysis else None
+    summary, bugs = module_summary(debugger.model, notes, module), notes.engine_bugs if notes else {}
+    failing = summary.ops & {
+        *summary.unsupported,
+        *(analysis.errors if analysis else ()),
+        failure.op if failure else -1,
+    }
+    ends = (("in", summary.inputs), ("out", summary.results))
     return OpCard(
         None,
         module.name,
-        ", ".join(sizes),
-        tuple((f"{count:,}", kind) for kind, count in kinds),
+        summary.sizes,
+        tuple((f"{count:,}", kind) for kind, count in summary.kinds),
         (),
         (),
-        tuple(operand(role, tensor) for role, tensors in ends for tensor in tensors),
-        next(problems, ""),
-        tuple(f"#{op}: {notes.engine_bugs[op][0].message}" for op in struck[:1] if notes),
+        tuple(operand(role, tensor) for role, tensors in ends for tensor in tensors[:MAX_MODULE_TENSORS]),
+        f"#{min(failing)}: {debugger.problem(debugger.model.ops[min(failing)])}" if failing else "",
+        tuple(f"#{op}: {bugs[op][0].message}" for op in sorted(summary.ops.intersection(bugs))[:1]),
         is_module=True,
     )
 
