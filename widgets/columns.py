@@ -6,7 +6,7 @@ from rich.style import Style
 from runtime.display.rows import Reading, TensorFacts
 from runtime.text import fitted
 from widgets.ink import PLAIN, Ink
-from widgets.palette import Palette
+from widgets.palette import Palette, shade
 
 LAYOUT, USAGE, REFS, READING = 6, 8, 8, 9
 _SHORT_USAGES = {"CONSTANT": "CONST", "TRAINABLE": "TRAIN"}
@@ -43,5 +43,8 @@ def refs_style(facts: TensorFacts, palette: Palette) -> Style:
     return palette.of(3) if facts.refs == "virtual" else palette.written if facts.life == "live" else palette.faint
 
 
-def reading_cell(reading: Reading, palette: Palette) -> Segment:
-    return cell(reading.text + " !" * reading.alarming, READING, palette.warning if reading.alarming else palette.faint)
+def reading_cell(reading: Reading, palette: Palette) -> Ink:
+    if reading.is_shaded and reading.level is not None:
+        return [Segment(f"{reading.text:>{READING - 1}} ", shade(reading.level)), Segment(" ")]
+    style = palette.warning if reading.alarming else palette.faint
+    return [cell(reading.text + " !" * reading.alarming, READING, style)]

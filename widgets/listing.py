@@ -124,7 +124,7 @@ def _row(data: GraphRow, fit: ListingColumns, width: int, palette: Palette) -> I
         *_name(data, own.name, named, palette),
     ]
     if facts:
-        line += [columns.reading_cell(reading, palette) for reading in data.readings]
+        line += [part for reading in data.readings for part in columns.reading_cell(reading, palette)]
         line += [
             cell(facts.shape, own.shape, spent),
             *columns.state_cells(facts, spent, palette, own.layout, fit.usage),

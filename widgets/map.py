@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import groupby
 from typing import ClassVar
 
-from rich.color import Color, blend_rgb
-from rich.color_triplet import ColorTriplet
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
@@ -23,12 +21,10 @@ from widgets.ink import PLAIN, Ink, ink, sized, width_of
 from widgets.keys import bound
 from widgets.listing import breadcrumb_line
 from widgets.map_layout import PORT, BoxSize, MapLayout, in_columns, lay_out
-from widgets.palette import Palette, palette_of
+from widgets.palette import Palette, palette_of, shade
 
 MAX_NAME = 28
-_SHADES = 8
 _BOLD = Style(bold=True)
-_COOL, _WARM, _HOT = ColorTriplet(30, 70, 90), ColorTriplet(140, 110, 20), ColorTriplet(200, 40, 40)
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +169,7 @@ def _size(box: MapBox, palette: Palette) -> BoxSize:
 @lru_cache(maxsize=512)
 def _box_lines(box: MapBox, cursor: Style | None, palette: Palette) -> list[Ink]:
     row, marks = box.row, box.row.marks
-    fill = _heat(round(box.colouring.level * _SHADES)) if box.colouring and box.colouring.level is not None else None
+    fill = shade(box.colouring.level) if box.colouring and box.colouring.level is not None else None
     quiet = PLAIN if fill else palette.faint
     look = palette.warning if marks.fails else palette.heading if marks.is_next and not fill else _BOLD
     title = [
@@ -218,10 +214,3 @@ def _label(box: MapBox, palette: Palette) -> Ink:
         ink(facts.refs, columns.refs_style(facts, palette)),
         ink(f" +{box.further} more" * bool(box.further), palette.faint),
     ]
-
-
-@cache
-def _heat(shade: int) -> Style:
-    share = 2 * shade / _SHADES
-    colour = blend_rgb(_COOL, _WARM, share) if share <= 1 else blend_rgb(_WARM, _HOT, share - 1)
-    return Style(color="#ffffff", bgcolor=Color.from_triplet(colour))

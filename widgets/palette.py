@@ -2,8 +2,14 @@
 
 from dataclasses import dataclass
 
+from rich.color import Color, blend_rgb
+from rich.color_triplet import ColorTriplet
 from rich.style import Style
 from textual.widget import Widget
+
+_COOL, _WARM, _HOT = ColorTriplet(30, 70, 90), ColorTriplet(140, 110, 20), ColorTriplet(200, 40, 40)
+_BLENDS = [blend_rgb(low, high, step / 4) for low, high in ((_COOL, _WARM), (_WARM, _HOT)) for step in range(4)]
+_SHADES = [Style(color="#ffffff", bgcolor=Color.from_triplet(blend)) for blend in (*_BLENDS, _HOT)]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,3 +54,8 @@ LIGHT = _palette(
 
 def palette_of(widget: Widget) -> Palette:
     return DARK if widget.app.current_theme.dark else LIGHT
+
+
+def shade(level: float) -> Style:
+    """A background from cool at 0 to hot at 1, for either theme."""
+    return _SHADES[round(level * (len(_SHADES) - 1))]

@@ -20,6 +20,7 @@ from runtime.record import DEFAULT_MEMORY
 
 if TYPE_CHECKING:
     from inspector.compare.comparison import Comparison
+    from inspector.profile.times import Profile
 
 T = TypeVar("T")
 
@@ -28,12 +29,13 @@ def launch(
     job: Job,
     *,
     comparison: Comparison | None = None,
+    profile: Profile | None = None,
     commands: Sequence[str] = (),
     memory: int = DEFAULT_MEMORY,
     class_names: ClassNames | None = None,
 ) -> None:
     debugger = Debugger(comparison.job if comparison else job, memory)
-    debugger.comparison, debugger.class_names = comparison, class_names
+    debugger.comparison, debugger.profile, debugger.class_names = comparison, profile, class_names
     if comparison and comparison.focus is not None and comparison.focus in job.model.producer:
         commands = [f"advance #{job.model.producer[comparison.focus]}", *commands]
     handover = _run(DebuggerApp(debugger, commands))

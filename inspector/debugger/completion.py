@@ -31,7 +31,7 @@ class Completer:
             return _completed(
                 first + gap, rest, (each.name for each in (TOPICS if command.name == "info" else COMMANDS))
             )
-        if command.name in ("dump", "diff") and " " not in rest:
+        if command.name in ("dump", "diff", "profile") and " " not in rest:
             return _completed(first + gap, rest, _paths(rest))
         in_expression = "EXPR" in command.arguments and (command.name != "break" or " if " in rest)
         if in_expression or command.name == "trace":

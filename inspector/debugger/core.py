@@ -28,6 +28,7 @@ from runtime.value import Value
 
 if TYPE_CHECKING:
     from inspector.compare.comparison import Comparison
+    from inspector.profile.times import Profile
 
 Reason = Literal["stepped", "breakpoint", "finished", "start", "failed", "interrupted"]
 
@@ -60,6 +61,7 @@ class Debugger:
         self.failure: RunError | None = None  # of the next op
         self.pack, self.threads = 4, 1
         self.comparison: Comparison | None = None
+        self.profile: Profile | None = None
         self.focus = Target(self.op.index if self.op else None)  # what the last stop or `list` was about
         self.known_analysis: StaticAnalysis | None = None  # None until it has been computed
         self._analysis_lock = threading.Lock()

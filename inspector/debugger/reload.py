@@ -37,6 +37,8 @@ def reloaded(old: Debugger) -> tuple[Debugger, list[str]]:
             remarks.append(f"Display {number} is dropped: {error}")
     if old.comparison:
         remarks.append("The comparison was of the old model. Run `diff` again to compare this one.")
+    if old.profile:
+        remarks.append("The times were of the old model. Run `profile` again to time this one.")
     return new, remarks
 
 

@@ -49,6 +49,7 @@ class Reading:
     text: str = ""
     alarming: bool = False
     level: float | None = None  # from 0 to 1, for colouring
+    is_shaded: bool = False  # also in the listing, and not only on the map
 
 
 @dataclass(frozen=True, slots=True)

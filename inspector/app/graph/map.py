@@ -11,7 +11,7 @@ from inspector.app.graph.state import GraphState
 from inspector.debugger.core import Debugger
 from inspector.debugger.views.describe import Describer, tensors_in
 from inspector.debugger.views.listing import Hiding, make_outline
-from inspector.debugger.views.measures import Measure
+from inspector.debugger.views.measures import TIME_HERE, TIME_ON_DEVICE, Measure
 from inspector.debugger.views.outline import Group, Item, Leaf, target_of
 from inspector.debugger.views.tensors import tensor_facts
 from runtime.display.target import Target
@@ -97,6 +97,7 @@ class MapView(GraphMap):
         self._made_from: object = None
         self._followed: Target | None = None  # the selection that the cursor stands for
         self._is_selecting = False
+        self._profile: object = None
 
     def sync(self) -> None:
         """A selection that was made elsewhere takes the map to its level."""
@@ -104,6 +105,8 @@ class MapView(GraphMap):
         if self._contents is None or self._made_from != state.sources:
             self._contents, self._made_from = MapContents(state.debugger), state.sources
             self.level = self._followed = None
+        if (profile := state.debugger.profile) and profile is not self._profile:
+            self._profile, self.colouring = profile, TIME_ON_DEVICE if profile.file else TIME_HERE
         contents, outline = self._contents, self._contents.outline
         moved_elsewhere = state.selected is not self._followed and not self._is_selecting
         self._followed, self._is_selecting = state.selected, False

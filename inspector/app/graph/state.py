@@ -111,10 +111,10 @@ class GraphState:
         self.listing.update()
 
     @property
-    def sources(self) -> tuple[object, object]:
+    def sources(self) -> tuple[object, ...]:
         """What an outline is made from."""
         analysis = self.debugger.known_analysis
-        return self.debugger.model, analysis and analysis.known_notes
+        return self.debugger.model, analysis and analysis.known_notes, self.debugger.profile
 
     def _rebuild(self, folding: Folding | None) -> None:
         self._made_from = self.sources

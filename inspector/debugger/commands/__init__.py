@@ -1,6 +1,6 @@
 """The command language. Keys, the prompt, the palette and scripts all come through `execute`."""
 
-from inspector.debugger.commands import data, info, judging, moving, session, stopping
+from inspector.debugger.commands import data, info, judging, moving, profile, session, stopping
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, Quit, execute, repeats
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "info",
     "judging",
     "moving",
+    "profile",
     "repeats",
     "session",
     "stopping",

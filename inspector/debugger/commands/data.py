@@ -27,7 +27,7 @@ from runtime.text import plural
 from runtime.value import Value, is_float, show_shape
 
 
-@COMMANDS.add("print EXPR", "p", key="p")
+@COMMANDS.add("print EXPR", "p", "pr", key="p")
 def print_expression(debugger: Debugger, text: str) -> Report:
     """Evaluate an expression over the tensors computed so far.
 

@@ -131,8 +131,8 @@ def raster(debugger: Debugger, name: str, context: CommandContext) -> Report:
 
 @TOPICS.add("moves")
 def moves(debugger: Debugger, _: str) -> Report:
-    """Rasters and conversions, ranked by bytes."""
-    return replace(moves_report(debugger.model, debugger.analysis.plan), leads_to="raster")
+    """Rasters and conversions, ranked by bytes, or after `profile` by time."""
+    return replace(moves_report(debugger.model, debugger.analysis.plan, debugger.profile), leads_to="raster")
 
 
 @TOPICS.add("memory")

@@ -17,6 +17,7 @@ CHAPTERS = (
     "data",
     "info",
     "judging",
+    "profile",
     "session",
 )  # the modules here, in the order that help lists them
 

@@ -43,7 +43,9 @@ class Describer:
         notes = analysis and analysis.known_notes
         enabled = [each.ops for each in list(debugger.breakpoints.all.values()) if each.enabled and each.ops]
         run = debugger.time, debugger.regions_done, debugger.history.stepper, len(debugger.history.moments)
-        if (state := (run, analysis, notes, failure, enabled, debugger.valid_comparison)) == self._state:
+        if (
+            state := (run, analysis, notes, failure, enabled, debugger.valid_comparison, debugger.profile)
+        ) == self._state:
             return False
         self._state = state
         bugs = notes.engine_bugs if notes else {}
@@ -62,7 +64,11 @@ class Describer:
     def row(self, item: Item, lanes: Lanes = NO_LANES, depth: int = 0, remark: str = "") -> GraphRow:
         tensor = item.result if isinstance(item, Group) else item.tensor
         facts = None if tensor is None else tensor_facts(self.debugger, tensor)
-        readings = tuple(self.measurements.reading(measure, tensors_in(item)) for measure in self.columns)
+        is_output = (item.kind if isinstance(item, Group) else item.role) == "output"  # Its op's row has the time.
+        readings = tuple(
+            self.measurements.reading(measure, [] if is_output and measure.adds_up else tensors_in(item))
+            for measure in self.columns
+        )
         marks = self.marks(item)
         if isinstance(item, Group):
             kind, name = (f"{item.kind}s", item.label) if item.kind in ("input", "output") else (item.label, "")

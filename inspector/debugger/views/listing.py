@@ -20,6 +20,7 @@ from runtime.value import show_shape
 
 MAX_MEASURED = 400  # rows that are looked at to choose the widths of the columns
 MAX_NAMED = 8  # of the tensors that an op reads without a lane
+SLOW_SHARE = 0.005  # of a model's time
 SIZES_WIDTH = 36  # for a module's ops, parameters and FLOPs
 
 
@@ -30,7 +31,7 @@ class Hiding(IntEnum):
 
 
 def make_outline(debugger: Debugger, hiding: Hiding, *, flat: bool, keep: int | None = None) -> Outline:
-    """The op `keep` is never hidden, and nor is one that is known to fail or to meet a bug of the engine."""
+    """The op `keep` is never hidden, and nor is one that is slow, or known to fail or to meet an engine bug."""
     model, constant, analysis = debugger.model, debugger.constant_tensors, debugger.known_analysis
     ops = (model.ops[model.producer[tensor]] for tensor in constant if tensor in model.producer)
     candidates = (op for op in ops if hiding > (Hiding.NOTHING if op.declares else Hiding.STORED))
@@ -39,6 +40,8 @@ def make_outline(debugger: Debugger, hiding: Hiding, *, flat: bool, keep: int | 
         if hiding is Hiding.AUXILIARY:
             hidden.update(op for op, kind in notes.auxiliary.items() if kind is Auxiliary.QDQ)
         hidden.difference_update(analysis.errors, notes.engine_bugs)
+    if profile := debugger.profile:
+        hidden.difference_update(op for op, seconds in profile.by_op.items() if seconds > SLOW_SHARE * profile.total)
     return Outline(model, constant, frozenset(hidden - {keep}), flat=flat)
 
 
@@ -146,12 +149,13 @@ class Listing:
         notes = self.debugger.analysis.ensure_notes()
         self.update()
         has_modules = self.outline.flat and any(op.scope for op in self.model.ops)
-        table, struck = [], False
+        table, struck, measured = [], False, [f">{measure.name}" for measure in self.describer.columns]
         for position in range(len(self)) if positions is None else positions:
             row, item = self.row(position), self.rows[position].item
             op = item.target.op if isinstance(item, Group) else item.op
             name = " ".join(filter(None, row.sizes)) if row.sizes else row.name
             t = row.tensor
+            facts: tuple[str, ...]
             facts = (name + "*" * t.edited, t.shape, t.layout, t.usage, t.refs) if t else (name, "", "", "", "")
             kind = "  " * row.depth + " ".join(
                 filter(None, (row.fold.strip("─"), row.kind, row.detail * bool(row.fold)))
@@ -159,8 +163,22 @@ class Listing:
             module = [self.model.ops[op].module if op is not None and row.number else ""] * has_modules
             remark = "  ".join(filter(None, ("engine bug" * row.marks.has_engine_bug, row.remark)))
             struck |= row.marks.has_engine_bug
+            facts += tuple(reading.text for reading in row.readings) or ("",) * len(measured)
             table.append(Row((row.marks.gutter, row.number, row.lanes.glyphs, kind, *facts, *module, remark), op))
-        titles = ("", ">#", "", "op", "output", "shape", "layout", "usage", "refs", *["module"] * has_modules, "")
+        titles = (
+            "",
+            ">#",
+            "",
+            "op",
+            "output",
+            "shape",
+            "layout",
+            "usage",
+            "refs",
+            *measured,
+            *["module"] * has_modules,
+            "",
+        )
         first = min(notes.engine_bugs, default=0)
         note = f"A known bug of the engine strikes the ops marked with !. `info op #{first}` explains the first."
         return Report([Table(titles, table), *[Line(note, "warning")] * struck])

@@ -1,6 +1,6 @@
 """Figures for each op that can be summed up for a module. The listing shows some as columns, and the map as colours.
 
-To add one, such as measured time, add a `Measure` to `MEASURES`.
+To add one, add a `Measure` to `MEASURES`.
 """
 
 import math
@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inspector.debugger.core import Debugger
+from inspector.profile.times import show_seconds
 from runtime.display.rows import Reading
 from runtime.text import show_bytes, show_count
 from runtime.value import Array
@@ -26,6 +27,7 @@ class Measure:
     adds_up: bool = True  # or else a module has its worst op's figure
     limit: Callable[[Debugger], float] = lambda _: math.inf  # a figure above it is alarming
     has_column: bool = False
+    whole: Callable[[Debugger], float] = lambda _: 0  # if there is one, the column is shaded by each share of it
 
 
 def _notes(debugger: Debugger) -> object:
@@ -49,6 +51,11 @@ def _errors(debugger: Debugger) -> Mapping[int, float]:
     return {tensor: math.inf if math.isnan(error) else error for tensor, error in errors.items()}
 
 
+def _times(debugger: Debugger) -> Mapping[int, float]:
+    times, ops = debugger.profile.by_op if debugger.profile else {}, debugger.model.ops
+    return {ops[op].writes[0]: seconds for op, seconds in times.items() if ops[op].writes}
+
+
 ERROR = Measure(
     "error",
     lambda debugger: found if (found := debugger.valid_comparison) and not found.own else None,
@@ -63,9 +70,20 @@ OWN_ERROR = replace(  # with --isolate
     name="own error",
     source=lambda debugger: found if (found := debugger.valid_comparison) and found.own else None,
 )
+TIME_HERE = Measure(
+    "time here",
+    lambda debugger: found if (found := debugger.profile) and not found.file else None,
+    _times,
+    show_seconds,
+    has_column=True,
+    whole=lambda debugger: debugger.profile.total if debugger.profile else 0,
+)
+TIME_ON_DEVICE = replace(
+    TIME_HERE, name="on device", source=lambda debugger: found if (found := debugger.profile) and found.file else None
+)
 FLOPS = Measure("FLOPs", _notes, _flops, show_count)
 MEMORY = Measure("memory", _notes, _bytes, show_bytes)  # the bytes that the engine writes
-MEASURES = (ERROR, OWN_ERROR, FLOPS, MEMORY)
+MEASURES = (ERROR, OWN_ERROR, TIME_HERE, TIME_ON_DEVICE, FLOPS, MEMORY)
 
 
 class Measurements:
@@ -96,9 +114,10 @@ class Measurements:
         """The level is a share of `largest`, or for a measure with a limit, says how it compares with that."""
         if (figure := self.total(measure, tensors)) is None:
             return Reading()
-        limit = measure.limit(self._debugger)
+        limit, whole = measure.limit(self._debugger), measure.whole(self._debugger)
+        largest = largest or whole
         if math.isfinite(limit):
             level = 0.5 + math.log10(max(figure, 1e-30) / max(limit, 1e-30)) / (2 * ERROR_DECADES)
         else:
             level = math.sqrt(figure / largest) if largest else 0
-        return Reading(measure.show(figure), figure > limit, min(max(level, 0), 1))
+        return Reading(measure.show(figure), figure > limit, min(max(level, 0), 1), bool(whole))
