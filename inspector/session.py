@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from inspector.debugger.assignment import replaced
 from inspector.debugger.commands import execute
 from inspector.debugger.core import Debugger, Stop
-from inspector.inputs.feed import InputOptions
+from inspector.inputs.from_python import Inputs, input_options
 from inspector.job import Job
 from inspector.report import Report
 from runtime.errors import UsageError
@@ -25,7 +25,7 @@ class Session:
     def __init__(
         self,
         path: str | Path,
-        inputs: Mapping[str, ArrayLike] | Sequence[Mapping[str, ArrayLike]] | str | Path | None = None,
+        inputs: Inputs = None,
         *,
         shapes: Mapping[str, Sequence[int]] | None = None,
         only: Sequence[str] = (),
@@ -42,18 +42,7 @@ class Session:
         Without it, the inputs are seeded random values. `carry` maps outputs to the inputs that they feed in the next
         run, or is "auto" or "none". It, `prompt` and `generate` mean what the options of those names do.
         """
-        options = InputOptions(
-            sources=(str(inputs),) if isinstance(inputs, str | Path) else (),
-            shapes=tuple(f"{name}={list(shape)}" for name, shape in (shapes or {}).items()),
-            seed=seed,
-            arrays=_copied(inputs) if isinstance(inputs, Mapping) else None,
-            dataset=list(map(_copied, inputs))
-            if isinstance(inputs, Sequence) and not isinstance(inputs, str)
-            else None,
-            carry=(carry,) if isinstance(carry, str) else tuple(map("=".join, (carry or {}).items())),
-            prompt=prompt,
-            generate=generate,
-        )
+        options = input_options(inputs, shapes=shapes, seed=seed, carry=carry, prompt=prompt, generate=generate)
         self._debugger = Debugger(Job.open(path, options, only=only, precision=precision, signature=signature), memory)
 
     @property
@@ -127,7 +116,3 @@ class Session:
     def _checked(self, stop: Stop) -> None:
         if stop.reason == "failed" and self._debugger.failure:
             raise self._debugger.failure
-
-
-def _copied(arrays: Mapping[str, ArrayLike]) -> dict[str, Array]:
-    return {name: np.array(each) for name, each in arrays.items()}

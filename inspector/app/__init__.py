@@ -5,9 +5,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import asyncio
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from textual.app import App
 
@@ -54,7 +60,30 @@ def choose_and_launch(
 
 def _run(app: App[T]) -> T | None:
     """Textual prints the traceback of a crash and returns as if nothing had happened."""
-    result = app.run()
+    with _closing_on_signals(app):
+        result = app.run()
+    if (app.return_code or 0) > 128:
+        sys.exit(app.return_code)
     if app.return_code:
         raise OpscopeError("The screen crashed, which is a bug in opscope. Please report it with the traceback above.")
     return result
+
+
+@contextmanager
+def _closing_on_signals(app: App[Any]) -> Iterator[None]:
+    """SystemExit in the middle of the event loop would leave the terminal raw and Textual's threads waiting."""
+
+    def close(number: int, _: object) -> None:
+        try:
+            asyncio.get_running_loop().call_soon_threadsafe(partial(app.exit, return_code=128 + number))
+        except RuntimeError:  # the app has not started, or has ended
+            sys.exit(128 + number)
+
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    before = {each: signal.signal(each, close) for each in numbers if signal.getsignal(each) is not signal.SIG_IGN}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -27,6 +27,7 @@ from runtime.record import DEFAULT_MEMORY
 from runtime.value import Value
 
 if TYPE_CHECKING:
+    from inspector.changes.model_changes import ModelChanges
     from inspector.compare.comparison import Comparison
     from inspector.profile.times import Profile
 
@@ -61,6 +62,7 @@ class Debugger:
         self.failure: RunError | None = None  # of the next op
         self.pack, self.threads = 4, 1
         self.comparison: Comparison | None = None
+        self.changes: ModelChanges | None = None  # since an older file
         self.profile: Profile | None = None
         self.focus = Target(self.op.index if self.op else None)  # what the last stop or `list` was about
         self.known_analysis: StaticAnalysis | None = None  # None until it has been computed

@@ -1,6 +1,6 @@
 """The command language. Keys, the prompt, the palette and scripts all come through `execute`."""
 
-from inspector.debugger.commands import data, info, judging, moving, profile, session, stopping
+from inspector.debugger.commands import changes, cut, data, info, judging, moving, profile, session, stopping
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, Quit, execute, repeats
 
 __all__ = [
@@ -8,6 +8,8 @@ __all__ = [
     "TOPICS",
     "CommandContext",
     "Quit",
+    "changes",
+    "cut",
     "data",
     "execute",
     "info",

@@ -11,15 +11,8 @@ from runtime.errors import UsageError, unknown_name
 
 Handler = Callable[..., Report]  # takes the debugger, the arguments as text, and a `context` if it has that parameter
 
-CHAPTERS = (
-    "moving",
-    "stopping",
-    "data",
-    "info",
-    "judging",
-    "profile",
-    "session",
-)  # the modules here, in the order that help lists them
+# The modules here, in the order that help lists them.
+CHAPTERS = ("moving", "stopping", "data", "cut", "info", "judging", "changes", "profile", "session")
 
 
 class Quit(Exception):

@@ -44,7 +44,16 @@ class Describer:
         enabled = [each.ops for each in list(debugger.breakpoints.all.values()) if each.enabled and each.ops]
         run = debugger.time, debugger.regions_done, debugger.history.stepper, len(debugger.history.moments)
         if (
-            state := (run, analysis, notes, failure, enabled, debugger.valid_comparison, debugger.profile)
+            state := (
+                run,
+                analysis,
+                notes,
+                failure,
+                enabled,
+                debugger.valid_comparison,
+                debugger.changes,
+                debugger.profile,
+            )
         ) == self._state:
             return False
         self._state = state

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from inspector.changes.marks import Mark
 from inspector.debugger.core import Debugger
 from inspector.profile.times import show_seconds
 from runtime.display.rows import Reading
@@ -56,6 +57,11 @@ def _times(debugger: Debugger) -> Mapping[int, float]:
     return {ops[op].writes[0]: seconds for op, seconds in times.items() if ops[op].writes}
 
 
+def _changes(debugger: Debugger) -> Mapping[int, float]:
+    marks, ops = debugger.changes.marks() if debugger.changes else {}, debugger.model.ops
+    return {ops[op].writes[0]: mark for op, mark in marks.items() if ops[op].writes}
+
+
 ERROR = Measure(
     "error",
     lambda debugger: found if (found := debugger.valid_comparison) and not found.own else None,
@@ -83,7 +89,15 @@ TIME_ON_DEVICE = replace(
 )
 FLOPS = Measure("FLOPs", _notes, _flops, show_count)
 MEMORY = Measure("memory", _notes, _bytes, show_bytes)  # the bytes that the engine writes
-MEASURES = (ERROR, OWN_ERROR, TIME_HERE, TIME_ON_DEVICE, FLOPS, MEMORY)
+CHANGE = Measure(
+    "change",
+    lambda debugger: debugger.changes,
+    _changes,
+    lambda mark: Mark(int(mark)).word,
+    adds_up=False,
+    has_column=True,
+)
+MEASURES = (CHANGE, ERROR, OWN_ERROR, TIME_HERE, TIME_ON_DEVICE, FLOPS, MEMORY)
 
 
 class Measurements:

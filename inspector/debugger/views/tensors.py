@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from inspector.analysis.summary import plain_usage
 from inspector.debugger.core import Debugger
+from inspector.debugger.edits import has_edited_attributes
 from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.report import Report, Row, Table
 from runtime.display.rows import Life, TensorFacts
@@ -36,7 +37,7 @@ def tensor_facts(debugger: Debugger, index: int) -> TensorFacts:
         refs,
         life,
         value.nbytes if value and not isinstance(value, Opaque) else 0,
-        index in debugger.history.stepper.edits,
+        index in debugger.history.stepper.edits or has_edited_attributes(debugger.edits, model.producer.get(index)),
         comparison.errors.get(index) if (comparison := debugger.valid_comparison) else None,
     )
 
