@@ -1,4 +1,4 @@
-"""Fuzz one reader with atheris: python -m tests.fuzz TARGET [SECONDS], or replay: python -m tests.fuzz TARGET FILE...
+"""Fuzz one target with atheris: python -m tests.fuzz TARGET [SECONDS], or replay: python -m tests.fuzz TARGET FILE...
 
 It goes on after a finding, keeps one input for each place that fails, and exits with 1 if there were any.
 """
@@ -28,9 +28,16 @@ TIME_CAP = 10  # CPU seconds for one input
 # past a limit.
 LIMITS = {"MAX_ELEMENTS": 1 << 16, "MAX_ITERATIONS": 24, "MAX_PIECES": 2000, "MAX_REGIONS": 2000, "MAX_TENSORS": 5000}
 
-GUIDES = {  # the packages whose coverage guides each target
+GUIDES = {  # the packages and modules whose coverage guides each target
     "weights": ("runtime.formats",),
-    "dumps": ("inspector.files", "inspector.compare"),
+    "bundles": ("runtime.formats.archives", "runtime.formats.foreign", "runtime.formats.tflite.bundles", "zipfile"),
+    "scopes": ("runtime.formats.onnx.origin", "runtime.graph", "runtime.patterns", "inspector.debugger.views"),
+    "cuts": ("runtime.formats", "runtime.graph.cuts", "inspector.cut"),
+    "inputs": ("inspector.inputs", "inspector.tensor_files"),
+    "configs": ("inspector.inputs", "inspector.debugger.class_names"),
+    **dict.fromkeys(
+        ("dumps", "manifests"), ("inspector.tensor_files", "inspector.references.dumps", "inspector.compare")
+    ),
     "expressions": ("inspector.debugger",),
 }
 
@@ -84,7 +91,7 @@ def import_the_product(guides):
     vars(import_module("runtime.limits")).update(LIMITS)
     import_module("runtime.weight").CACHE_BYTES = 4096  # a cached weight keeps its file open
     import_module("runtime.graph.walk").MAX_WORK = 500
-    chosen = [each.name for package in guides for each in _modules(package)]
+    chosen = [name for guide in guides for name in _modules(guide)]
     for name in chosen:
         import_module(name)
     for name in chosen:
@@ -92,8 +99,9 @@ def import_the_product(guides):
             atheris.instrument_func(each)
 
 
-def _modules(package):
-    return pkgutil.walk_packages(import_module(package).__path__, f"{package}.")
+def _modules(name):
+    inner = pkgutil.walk_packages(getattr(import_module(name), "__path__", []), f"{name}.")
+    return [name, *(each.name for each in inner)]
 
 
 def _functions(module):
@@ -104,16 +112,17 @@ def _functions(module):
 
 def mutator(name):
     from runtime.formats.onnx import recognises
-    from tests.fuzz.mutate import by_field, by_word, in_place
+    from tests.fuzz.mutate import by_field, by_file, by_word, in_place
     from tests.fuzz.seeds import VOCABULARY
 
     def mutate(data, max_size, seed):
-        dice = random.Random(seed)
-        if dice.random() < 0.2:
+        rng = random.Random(seed)
+        if rng.random() < 0.2:
             return atheris.Mutate(data, max_size)
-        if name in VOCABULARY and (name == "expressions" or dice.random() < 0.8):
-            return by_word(data, dice, VOCABULARY[name])[:max_size]
-        return (by_field if recognises(data) else in_place)(data, dice)[:max_size]
+        if name in VOCABULARY:
+            is_text = name in ("expressions", "scopes") or rng.random() < (0.6 if name == "dumps" else 0.1)
+            return (by_word if is_text else by_file)(data, rng, VOCABULARY[name])[:max_size]
+        return (by_field if recognises(data) else in_place)(data, rng)[:max_size]
 
     return mutate
 

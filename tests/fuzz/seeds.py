@@ -1,8 +1,10 @@
 """The inputs that each target starts from."""
 
 import io
+import json
 import struct
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +13,31 @@ from inspector.debugger.commands import COMMANDS, TOPICS
 from inspector.debugger.expressions import quoted
 from inspector.debugger.functions import FUNCTIONS
 from inspector.export.kinds import export
+from inspector.tensor_files.arrays import SEVERAL_RUNS
 from runtime.errors import OpscopeError
 from runtime.execute import run
 from runtime.formats.registry import FORMATS
 from runtime.load import load
+from tests.fuzz import small_seeds
 from tests.fuzz.harvest import HARVEST
-from tests.fuzz.targets import ROOT, SUBJECTS, packed, subject
+from tests.fuzz.packing import packed
+from tests.fuzz.targets import ROOT, SUBJECTS, subject
 
 LARGEST = 48 << 10  # bytes
 
 _TYPES = "null true [] {} (1, object U99999999 S3 V0 c8 M8 f2 bool int8 uint64 float16 bfloat16 complex64 BF16 F8_E4M3"
 _OPERANDS = "None ... () [] [[]] True : ::-1 $out $in1 #0 %0 %9 #3 1j 'a' ones(9,9) zeros(0) axis= keepdims= .T .real"
+_KEYS = "input output weight role index tensor command slot op padded_channels quantization widened_from calls driver"
+_PATHS = "/ . ; ___tr4 * ? [ ] ' #1 %1 0-9 – _1 __ Default torch.nn.Linear_fc [0] :0 \\ t1 layers"
+_CONFIGS = "id2label vocab embedding_file alpha_dtype fp16 background ByteLevel , ; : ' ٣ ²"
 VOCABULARY = {
+    "scopes": _PATHS.split(),
+    "inputs": [*f'{_TYPES} F8_E8M0 C64 BOOL U64 , ; " # #N/A nan(ind) 1e 0,5 -0 ٣'.split(), "\n", "\r", "\t"],
+    "configs": [*_CONFIGS.split(), "\n", "\t"],
+    "manifests": [*f"{_TYPES} {_KEYS} path error . getitem max dropout copy_".split(), "watched output"],
     "dumps": f"{_TYPES} Bool Int8 UInt64 Float16 Float64 NCHW NC4HW4 input output raster Input pack True".split(),
     "expressions": [
-        *f"{_OPERANDS} + - * / // % ** & | ^ ~ < == @ and not if ( ) [ ] ` = --as png csv mnn dot".split(),
+        *f"{_OPERANDS} + - * / // % ** & | ^ ~ < == @ and not if ( ) [ ] ` = --as png csv mnn dot --isolate".split(),
         *FUNCTIONS,
         *(each.name for each in (*COMMANDS, *TOPICS)),
     ],
@@ -40,6 +52,8 @@ _SCRIPTS = (
     "restart\nbreak * if max($out) > 1\nwatch any($in0 < 0)\nwatch nan\ncontinue\ndisable 1\nenable\ndelete 2\nrc",
     "display mean({a})\nreverse-next 2\nstep 3\nundisplay 1\nuntil #2\nadvance {b}\nlist #1\npack 8\nthreads 4",
     "trace {b}\ntrace {a}[0, 0, 1, 1]\ninfo layout {a}[0, 1, 0, -1]\ninfo channels {a}\ninfo op #2\ninfo raster #3",
+    "set #2.padX = 1\nset *.relu = True\nset #3.activation_type = 'RELU'\ninfo edits\ncontinue\nundo\nreload\ncheck",
+    "cut part #2\ncut part *\ndump c.npz\nset {b} = {b} + 1\ndiff c.npz --isolate\ndiff\nlabels c.npz\nbreak *.1-3",
     "dump a.npy {a}\nset {a} = a.npy\ndump b --as text *\ndiff b\ndump c.npz\ndiff c.npz\nset {a} = @c.npz",
 )
 
@@ -49,7 +63,11 @@ def seeds(target):
         return [path.read_bytes() for path in _models(target)]
     if target == "weights":
         return [path.read_bytes() for name in FORMATS for path in _with_new_encodings(_models(name))]
-    make = _folders if target == "dumps" else _scripts
+    if target == "cuts":
+        return [path.read_bytes() for name, each in FORMATS.items() if each.write_cut for path in _models(name)]
+    if target in small_seeds.SEEDS:
+        return list(small_seeds.SEEDS[target]())
+    make = {"dumps": _folders, "manifests": _manifests, "expressions": _scripts}[target]
     return [seed for number in range(len(SUBJECTS)) for seed in make(number) if len(seed) <= LARGEST]
 
 
@@ -100,12 +118,67 @@ def _folders(number):
         yield packed(number, dict(spelt(model, index, array) for index, array in computed.items()))
     name, first = model.labels[model.inputs[0]], inputs[model.inputs[0]].array
     index = f'{{"inputs": [{{"name": "{name}", "shape": {list(first.shape)}%s}}]}}'
-    np.save(npy := io.BytesIO(), first)
     yield packed(number, {"input.json": (index % "").encode(), f"{name}.txt": _text(first)})
     yield packed(number, {"input.json": (index % ', "value": 1').encode()})
     yield packed(number, {"x.json": f'{{"{name}": {first.tolist()}}}'.encode()})
-    yield from (packed(number, {name: data}) for name, data in (("x.npy", npy.getvalue()), ("x.raw", first.tobytes())))
+    yield from (packed(number, {name: data}) for name, data in (("x.npy", _npy(first)), ("x.raw", first.tobytes())))
     yield packed(number, {"x.csv": b"# a comment\r\n" + _text(first).replace(b"\t", b",")})
+
+
+def _manifests(number):
+    """The first tensors of a run as the drivers of engines and of PyTorch describe them, and as one run of two."""
+    job = subject(number)
+    model, values = job.model, run(job.model, job.feed.values)
+    computed = [index for index in values if index in model.producer and index not in model.inputs]
+    chosen = [*model.inputs, *[index for index in computed if values[index].data is not None and values[index].size < 1500][:3]]
+    files = {f"{index}.npy": _npy(values[index].array) for index in chosen}
+    entries = [
+        {"name": model.labels[i], "file": f"{i}.npy", "shape": values[i].shape, "dtype": values[i].dtype.name}
+        | ({"role": "input"} if i in model.inputs else {})
+        for i in chosen
+    ]
+    *first, last = entries
+    op = model.ops[model.producer[chosen[-1]]].name
+    driver = {"name": "MNN", "version": "3", "backend": "CPU", "settings": {"a": 1}, "notes": ["A."], "hints": ["B."]}
+    watched = last | {"name": f"{last['name']} (watched)", "role": "watched output", "tensor": last["name"]}
+    grid = {"quantization": {"scale": 0.5, "zero_point": 1}} if "int" in last["dtype"] else {}
+    calls = [
+        {
+            "function": "conv2d",
+            "arguments": {"stride": [1, 1], "p": 0.5},
+            "module": "a.0",
+            "source": {"file": "a.py", "line": 3},
+        }
+        | {"inputs": [before["name"], "w"], "outputs": [after["name"]]}
+        for before, after in pairwise(entries)
+    ]
+    weight = last | {"name": "w", "role": "weight", "widened_from": "bfloat16"}
+    for document in (
+        {"driver": driver, "tensors": [*first, last | {"role": "output", "index": chosen[-1]}, watched]},
+        {"driver": driver, "tensors": [*first, last | {"command": op, "slot": 0}]},
+        {"driver": driver, "tensors": [*first, last | {"op": op, "slot": 0, "padded_channels": True} | grid]},
+        {
+            "driver": driver,
+            "tensors": [*entries, weight],
+            "calls": calls,
+            "outputs": [{"name": "y", "tensor": last["name"]}],
+        },
+        {"tensors": entries, "other_files": ["a"]},
+    ):
+        yield packed(number, one := _manifest(version=1, **document) | files)
+        runs = [{"number": 0, "name": "a", "path": "r"}, {"number": 1, "path": "r"}, {"number": 2, "error": "No."}]
+        yield packed(number, _manifest(version=2, runs=runs) | {f"r/{name}": data for name, data in one.items()})
+    keyed = {f"{n}/{model.labels[i]}.npy": files[f"{i}.npy"] for n in (0, 1) for i in chosen}
+    yield packed(number, {"a.npz": small_seeds.zipped(keyed, comment=SEVERAL_RUNS)})
+
+
+def _manifest(**document):
+    return {"manifest.json": json.dumps({"format": "opscope-dump", **document}).encode()}
+
+
+def _npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
 
 
 def _text(array):
