@@ -22,6 +22,8 @@ from runtime.value import Array, is_float
 SUFFIXES = (".wav", ".flac")
 SPEECH_RATES = (16000, 8000)  # What models with an input for the rate accept. The first is the default.
 MAX_RATE = 1_000_000
+MAX_UPSAMPLING = 250  # A damaged header that gives a rate of 1 Hz would turn a short file into gigabytes.
+MAX_SAMPLE = 1 << 31  # Some programs store the values of 32-bit integers as floats.
 FRAME_SECONDS = 0.032  # for a stream whose model leaves the length free
 CONTEXT_SECONDS = 0.004  # of the frame before, which Silero VAD expects in front of each frame
 
@@ -121,6 +123,9 @@ def _decoded(
             with soundfile.SoundFile(file) as sound:
                 own_rate, own_channels = sound.samplerate, sound.channels
                 rate = rates[0] if rates and own_rate not in rates else own_rate
+                if own_rate > MAX_RATE or rate > own_rate * MAX_UPSAMPLING:
+                    bound = f"over {MAX_RATE:,} Hz" if own_rate > MAX_RATE else f"too low to resample to {rate:,} Hz"
+                    raise ValueError(f"it gives its rate as {own_rate:,} Hz, which is {bound}")
                 if sound.frames * max(own_channels, rate / own_rate) > MAX_ELEMENTS:
                     raise ValueError(f"it would be over the limit of {MAX_ELEMENTS:,} samples")
                 samples = sound.read(dtype="float32", always_2d=True)
@@ -128,6 +133,9 @@ def _decoded(
             raise ValueError(f"it is not a recording that can be decoded ({error.error_string.rstrip('.')})") from error
         if not len(samples):
             raise ValueError("it holds no samples")
+        if not -MAX_SAMPLE <= samples.min() <= samples.max() <= MAX_SAMPLE:
+            time, channel = np.argwhere(~(abs(samples) <= MAX_SAMPLE))[0]
+            raise ValueError(f"sample {time:,} is {samples[time, channel]:g}, so the recording is damaged")
         if own_channels != channels:
             samples = samples.mean(1, keepdims=True).repeat(channels, 1)
         return samples if rate == own_rate else _resampled(samples, own_rate, rate), rate, own_rate, own_channels

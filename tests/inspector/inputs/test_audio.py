@@ -2,6 +2,7 @@ import wave
 
 import numpy as np
 import pytest
+import soundfile
 
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
@@ -87,3 +88,18 @@ def test_a_damaged_recording_is_named(tmp_path):
     (tmp_path / "a.wav").write_bytes(b"RIFF but no more")
     with pytest.raises(OpscopeError, match=r"a\.wav: it is not a recording"):
         frames(str(tmp_path / "a.wav"))
+
+
+@pytest.mark.parametrize(
+    ("sample", "rate", "message"),
+    [
+        (0, 2_000_000_011, "over 1,000,000 Hz"),
+        (0, 1, "1 Hz, which is too low"),
+        (np.nan, 8000, "sample 1 is nan"),
+        (-3e38, 8000, r"sample 1 is -3e\+38"),
+    ],
+)
+def test_a_rate_or_sample_that_no_recording_has_is_refused(tmp_path, sample, rate, message):
+    soundfile.write(tmp_path / "a.wav", np.float32([0, sample, 0]), rate, "FLOAT")
+    with pytest.raises(OpscopeError, match=message):
+        frames(str(tmp_path / "a.wav"), {"rate": 16000})
