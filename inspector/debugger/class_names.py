@@ -15,8 +15,8 @@ from runtime.files_read import FileVersion
 MAX_BYTES = 256 << 20
 MAX_INDEX = 1 << 30
 
-_NUMBERED = re.compile(r"""\{?\s*["']?(\d{1,9})(?:\.0)?["']?(?:\s*[:,;|]\s*|\s+)(\S.*?)[,;}]*""")
-_NUMBER_LAST = re.compile(r"(.+?)(?:\s*[,;]\s*|\s+)(\d{1,9})")
+_NUMBERED = re.compile(r"""\{?\s*["']?(\d{1,9})(?:\.0)?["']?(?:\s*[:,;|]\s*|\s+)(\S(?:.*[^,;}])?)[,;}]*""")
+_NUMBER_LAST = re.compile(r"(.*?\S)(?:\s*+[,;]\s*+|\s++)(\d{1,9})")
 _FORMS = "a list of names, a map between numbers and names, a config.json with id2label, or a tokenizer.json"
 
 # A byte-level tokenizer writes each byte as one visible character: itself, or else the next one from U+0100 on.

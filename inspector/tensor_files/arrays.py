@@ -8,7 +8,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +18,7 @@ from inspector.tensor_files import manifest
 from inspector.tensor_files.reading import inside, reading, unreadable
 from inspector.tensor_files.safetensors_file import safetensors_readers
 from inspector.tensor_files.text import read_numbers
+from runtime.files_read import FileVersion
 from runtime.layout import unpacked
 from runtime.limits import MAX_ELEMENTS, is_possible
 from runtime.text import plural
@@ -62,28 +63,38 @@ def read_arrays(path: Path, run: int | None = None) -> Mapping[str, Array]:
 
     In a dump of several runs, `run` chooses one.
     """
-    if (runs := dumped_runs(path)) is not None:
-        if run not in runs:
+    if (runs := _runs(path)) is not None:
+        if run is None or run not in runs:
             held = f"it is a dump of {plural(len(runs), 'run')}"
             raise unreadable(path, f"{held}, and one is needed" if run is None else f"{held}, without run {run}")
-        if path.is_dir():
-            return read_arrays((manifest.run_paths(path) or {})[run])
-        return _npz(path, f"{run}/")
+        return read_arrays(chosen) if isinstance(chosen := runs[run], Path) else chosen
     if path.is_dir():
         return _dump_folder(path)
-    return LazyArrays(safetensors_readers(path)) if path.suffix.lower() == ".safetensors" else _npz(path)
+    return LazyArrays(safetensors_readers(path) if path.suffix.lower() == ".safetensors" else _npz_readers(path))
 
 
 def dumped_runs(path: Path) -> list[int] | None:
     """The numbers of the runs in a dump of several; None for any other file or folder."""
+    return None if (runs := _runs(path)) is None else list(runs)
+
+
+def _runs(path: Path) -> Mapping[int, Path | LazyArrays] | None:
     if path.is_dir():
-        return None if (paths := manifest.run_paths(path)) is None else list(paths)
-    if path.suffix.lower() != ".npz":
-        return None
-    with reading(path, *_BAD_ZIP, ValueError), zipfile.ZipFile(path) as archive:
+        return manifest.run_paths(path)
+    with reading(path, *_BAD_ZIP, ValueError):
+        return _npz_runs(path, FileVersion.of(path)) if path.suffix.lower() == ".npz" else None
+
+
+@lru_cache(maxsize=2)  # Each run asks for the index of the whole archive.
+def _npz_runs(path: Path, version: FileVersion | None) -> Mapping[int, LazyArrays] | None:
+    with zipfile.ZipFile(path) as archive:
         if archive.comment != SEVERAL_RUNS:
             return None
-        return list(dict.fromkeys(int(name.partition("/")[0]) for name in archive.namelist()))
+    runs: dict[int, dict[str, Callable[[], Array]]] = {}
+    for key, reader in _npz_readers(path).items():
+        number, _, name = key.partition("/")
+        runs.setdefault(int(number), {})[name] = reader
+    return {number: LazyArrays(readers) for number, readers in runs.items()}
 
 
 def read_npy(path: Path) -> Array:
@@ -102,7 +113,7 @@ def _npy(file: IO[bytes]) -> Array:
     return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _npz(path: Path, prefix: str = "") -> LazyArrays:
+def _npz_readers(path: Path) -> dict[str, Callable[[], Array]]:
     with reading(path, *_BAD_ZIP, ValueError):
         archive = zipfile.ZipFile(path)
 
@@ -110,9 +121,8 @@ def _npz(path: Path, prefix: str = "") -> LazyArrays:
         with reading(path, *_BAD_ZIP, *_BAD_NPY), archive.open(member) as file:
             return _npy(file)
 
-    members = (member for member in archive.infolist() if member.filename.startswith(prefix))
-    named = ((member.filename.removeprefix(prefix), member) for member in members if member.filename.endswith(".npy"))
-    return LazyArrays({name.removesuffix(".npy"): partial(read, member) for name, member in named})
+    members = (member for member in archive.infolist() if member.filename.endswith(".npy"))
+    return {member.filename.removesuffix(".npy"): partial(read, member) for member in members}
 
 
 def _dump_folder(folder: Path) -> LazyArrays:

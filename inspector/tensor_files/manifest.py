@@ -1,13 +1,14 @@
 """manifest.json, which says what each file of a dump folder holds. docs/dumps.md describes it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from inspector.report import strict_json
 from inspector.tensor_files.reading import explaining, inside, inspect_json, unreadable
-from runtime.files_read import mark_as_read
+from runtime.files_read import FileVersion, mark_as_read
 from runtime.limits import is_possible
 
 NAME = "manifest.json"
@@ -39,11 +40,18 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return document
 
 
-def run_paths(folder: Path) -> dict[int, Path] | None:
+def run_paths(folder: Path) -> Mapping[int, Path] | None:
     """Where each run of a dump of several lies, as a dump of its own; None for any other folder."""
-    if not is_dump(folder) or (document := _checked_manifest(folder))["version"] != SEVERAL_RUNS:
+    if not is_dump(folder) or (paths := _run_paths(folder, FileVersion.of(folder / NAME))) is None:
         return None
     mark_as_read(folder)
+    return paths
+
+
+@lru_cache(maxsize=4)  # Each run asks for the list of all runs.
+def _run_paths(folder: Path, version: FileVersion | None) -> Mapping[int, Path] | None:
+    if (document := _checked_manifest(folder))["version"] != SEVERAL_RUNS:
+        return None
     return {run["number"]: inside(folder, run["path"]) for run in document["runs"] if "path" in run}
 
 
@@ -74,6 +82,8 @@ def _checked_manifest(folder: Path) -> dict[str, Any]:
         runs = document.get("runs")
         if not isinstance(runs, list) or not all(map(_is_run, runs)) or not any("path" in run for run in runs):
             raise unreadable(path, "it has version 2, so it needs runs, each with a number and the name of an entry")
+        if len({run["number"] for run in runs}) < len(runs):
+            raise unreadable(path, "two of its runs have the same number")
     elif not isinstance(tensors := document.get("tensors"), list) or not all(map(_is_entry, tensors)):
         raise unreadable(path, "each of its tensors needs a name, a file, a dtype and a shape; a pack is 4, 8 or 16")
     return document

@@ -3,12 +3,14 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from runtime.errors import FileError, UsageError
 from runtime.files_read import mark_as_read
+from runtime.limits import MAX_NESTING
 
 
 @contextmanager
@@ -60,8 +62,21 @@ def read_json(path: Path) -> Any:
 
 def inspect_json(path: Path) -> Any:
     """For a look at a file that may be about to be replaced."""
-    with explaining(path, ValueError, RecursionError):
-        return json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    with explaining(path, ValueError):
+        return parse_json(path.read_bytes())
+
+
+def parse_json(contents: bytes) -> Any:
+    """A repeated key is a ValueError, and so is nesting too deep for code that recurses over the document."""
+    with suppress(RecursionError):
+        document = json.loads(contents, object_pairs_hook=_without_repeats)
+        level: list[Any] = [[document]]
+        for _ in range(MAX_NESTING + 1):
+            inner = chain.from_iterable(each.values() if type(each) is dict else each for each in level)
+            level = [each for each in inner if type(each) in (list, dict)]
+        if not level:
+            return document
+    raise ValueError(f"its lists and objects are nested more than {MAX_NESTING} deep")
 
 
 def inside(folder: Path, name: str) -> Path:

@@ -1,15 +1,15 @@
 """Reading .safetensors files. The format's library gives NumPy no float8, and dies if its mapped file is cut short."""
 
-import json
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from inspector.tensor_files.reading import reading
+from inspector.tensor_files.reading import parse_json, reading
 from runtime.files_read import FileVersion
 from runtime.limits import is_possible
 from runtime.value import Array
@@ -32,17 +32,20 @@ _TYPES = {
 def safetensors_readers(path: Path) -> dict[str, Callable[[], Array]]:
     """A function that reads each tensor, in the order of the file."""
     version = FileVersion.of(path)
-    with reading(path, ValueError, RecursionError), path.open("rb") as file:
+    with reading(path, ValueError), path.open("rb") as file:
         length, size = int.from_bytes(file.read(8), "little"), path.stat().st_size
         if not 0 < length <= min(_LONGEST_HEADER, size - 8):
             raise ValueError("it does not begin with a safetensors header")
-        header = json.loads(file.read(length).decode())
+        header = parse_json(file.read(length))
         if not isinstance(header, dict):
             raise ValueError("its header is not a JSON object")
         header.pop("__metadata__", None)
         if damaged := [name for name, entry in header.items() if not _is_entry(entry, size - 8 - length)]:
             raise ValueError(f"it is cut short, or its header is damaged at {damaged[0]!r}")
-    names = sorted(header, key=lambda name: header[name]["data_offsets"])
+        names = sorted(header, key=lambda name: header[name]["data_offsets"])
+        for before, after in pairwise(names):
+            if header[before]["data_offsets"][1] > header[after]["data_offsets"][0]:
+                raise ValueError(f"its header is damaged: {before!r} and {after!r} overlap")
     return {name: partial(_read, path, version, name, header[name], 8 + length) for name in names}
 
 

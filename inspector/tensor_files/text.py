@@ -84,7 +84,7 @@ def _parsed(line: str, whole: bool) -> Array:
 
 
 def _is_number(word: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", word, re.IGNORECASE | re.ASCII))
+    return bool(re.fullmatch(r"[-+]?((\d++\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", word, re.IGNORECASE | re.ASCII))
 
 
 def _check_separators(text: str) -> None:

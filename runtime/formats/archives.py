@@ -40,6 +40,10 @@ class Archive:
         self.allowance.members -= len(self.members)
         if self.allowance.members < 0:
             raise FileError(f"it is an archive of more than {MAX_MEMBERS:,} files")
+        if sum(member.compress_size for member in self.members) > len(data):
+            raise FileError(
+                "it is a ZIP archive that is cut short or damaged (its members overlap or reach past its end)"
+            )
 
     def head(self, member: zipfile.ZipInfo, count: int) -> memoryview:
         """The first bytes of a member."""

@@ -28,7 +28,23 @@ def npz(member):
     return file.getvalue()
 
 
+def safetensors(*names):
+    entries = (f'"{name}": {{"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}}' for name in names)
+    header = f"{{{', '.join(entries)}}}".encode()
+    return {"x.safetensors": len(header).to_bytes(8, "little") + header + bytes(24)}
+
+
+def runs(*numbers):
+    document = {"format": "opscope-dump", "version": 2, "runs": [{"number": each, "path": "run"} for each in numbers]}
+    return {"manifest.json": json.dumps(document).encode(), "run": b""}
+
+
 CASES = {
+    "shared bytes": (safetensors("x", "y"), "'x' and 'y' overlap"),
+    "a name twice": (safetensors("x", "x"), "gives 'x' twice"),
+    "a run twice": (runs(0, 0), "the same number"),
+    "deep lists": (manifest(origin=json.loads("[" * 70 + "]" * 70)), "nested more than 64 deep"),
+    "a vast word": (manifest() | {"x.txt": b"1" * 300_000 + b"x"}, "which is not a number"),
     "a type that does not parse": (manifest(dtype="(1,"), "no type of number"),
     "a vast type": (manifest(dtype="U99999999"), "no type of number"),
     "NaN as an integer": (manifest(dtype="int32"), "numbers that are no int32"),

@@ -72,6 +72,14 @@ def test_the_models_of_a_litertlm_file_go_by_their_type_or_position(tmp_path):
         load(saved(tmp_path, "short.litertlm", contents[:50000]))
 
 
+def test_members_that_share_their_bytes_are_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "shared.task", "w") as file:
+        file.writestr("model.tflite", LARGE)
+        file.filelist *= 2
+    with pytest.raises(FileError, match="overlap"):
+        load(tmp_path / "shared.task")
+
+
 def test_a_zip_bomb_is_refused_before_it_is_unpacked(tmp_path):
     bomb = archive({"model.tflite": SMALL + bytes(24 << 20)}, zipfile.ZIP_DEFLATED)
     with pytest.raises(FileError, match=r"would unpack to 25,1\d\d,\d+ bytes"):

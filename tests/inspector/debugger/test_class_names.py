@@ -152,3 +152,9 @@ def test_queries_that_find_nothing_are_passed_over(tmp_path):
 def test_top_indices_are_the_start_of_a_stable_sort(scores, count, axis):
     whole = np.argsort(-scores, axis, kind="stable")
     assert top_indices(scores, count, axis).tolist() == whole.take(range(min(count, whole.shape[axis])), axis).tolist()
+
+
+def test_long_runs_of_separators_take_no_quadratic_time(tmp_path):
+    names = ["a" + " " * 300_000 + "b", "0 a" + "," * 300_000 + "b"]
+    (tmp_path / "labels.txt").write_text("\n".join(names))
+    assert list(read_class_names(tmp_path / "labels.txt").by_index.values()) == names

@@ -1,4 +1,7 @@
 import csv
+import json
+import zipfile
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -52,3 +55,12 @@ def test_a_file_of_the_input_folder_is_not_overwritten(opscope, stream, tmp_path
     status, _, error = opscope(*stream, "--runs", 1, "--tensors", "y", "-o", tmp_path / "data/2.npy")
     assert status == 2 and "has read the folder" in error
     assert np.load(tmp_path / "data/2.npy")[0, 0] == 3
+
+
+@pytest.mark.parametrize(("name", "parser"), [("all.npz", (zipfile, "ZipFile")), ("all", (json, "loads"))])
+def test_the_index_of_all_runs_is_not_parsed_again_for_each_run(opscope, stream, tmp_path, name, parser):
+    opscope(*stream, "--as", "npz", "-o", tmp_path / name)
+    numbers = dumped_runs(tmp_path / name)
+    with patch.object(*parser, wraps=getattr(*parser)) as parse:
+        assert all("y" in read_arrays(tmp_path / name, number) for number in numbers)
+    assert numbers and not parse.called
