@@ -59,7 +59,9 @@ class Campaign:
                 signal.setitimer(signal.ITIMER_PROF, TIME_CAP)
                 with chdir(folder), warnings.catch_warnings(action="error", category=RuntimeWarning):
                     self.target(data, folder)
-            except (Exception, Hang) as error:  # noqa: BLE001  (whatever it is, it is a finding)
+            except KeyboardInterrupt:
+                self.finish()
+            except BaseException as error:  # noqa: BLE001  (whatever it is, it is a finding)
                 signal.setitimer(signal.ITIMER_PROF, 0)
                 self._note(error, data)
             signal.setitimer(signal.ITIMER_PROF, 0)

@@ -130,7 +130,8 @@ def _manifests(number):
     job = subject(number)
     model, values = job.model, run(job.model, job.feed.values)
     computed = [index for index in values if index in model.producer and index not in model.inputs]
-    chosen = [*model.inputs, *[index for index in computed if values[index].data is not None and values[index].size < 1500][:3]]
+    small = [index for index in computed if values[index].data is not None and values[index].size < 1500]
+    chosen = [*model.inputs, *small[:3]]
     files = {f"{index}.npy": _npy(values[index].array) for index in chosen}
     entries = [
         {"name": model.labels[i], "file": f"{i}.npy", "shape": values[i].shape, "dtype": values[i].dtype.name}

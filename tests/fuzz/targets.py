@@ -142,7 +142,8 @@ def cuts(data, folder):
             for step in islice(job.stepper().steps(), 60):
                 values |= step.written
         assert all(bug.message.endswith(".") for bug in FORMATS[job.model.format].engine_bugs(job.model, values))
-        if results := [index for index in values if index in job.model.producer]:
+        ops = (op for op in job.model.ops_of(job.model.entry) if not op.declares)
+        if results := [index for op in ops for index in op.writes if index in values]:
             part = Cutter(job.model).above([results[-1 - choice % min(len(results), 3)]], 1 + choice // 4 % 4)
             stored = {index: job.model.tensors[index].stored_value() for index in part.stored_tensors(job.model)}
             constants = {index: value.array for index, value in stored.items()} if choice & 16 else None
