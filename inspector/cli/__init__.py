@@ -112,10 +112,15 @@ def opscope() -> None:
     """
 
 
-def main() -> None:
+def tune_process() -> None:
+    """These settings affect the whole process, so the Python interface leaves them alone."""
     # A large model is a million small objects that all stay, so frequent collections would only find nothing.
     gc.set_threshold(500_000, 50, 100)
     keep_freed_memory()
+
+
+def main() -> None:
+    tune_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

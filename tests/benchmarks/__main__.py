@@ -10,50 +10,50 @@ from pathlib import Path
 
 import click
 
-from tests.benchmarks import engines, memory, models, scale, screen
+from tests.benchmarks import comparing, engines, memory, models, scale, screen
 from tests.benchmarks.measure import FOLDER, Bench
 
 ROWS = {
-    "mnn": engines.against_mnn,
-    "onnxruntime": engines.against_onnxruntime,
-    "reference": engines.against_reference,
-    "litert": engines.against_litert,
-    "dump": engines.dumping,
+    "optionlist": screen.against_option_list,
+    "continue": screen.continuing,
     "frame": screen.first_frame,
     "keys": screen.keys,
-    "vast": screen.vast_tensor,
+    "large": screen.vast_tensor,
+    "diff": comparing.against_two_runs,
+    "outputs": comparing.many_outputs,
+    "diffmemory": comparing.peak_memory,
+    "mnn": engines.against_mnn,
+    "onnxruntime": engines.against_onnxruntime,
+    "litert": engines.against_litert,
+    "dump": engines.dumping,
     "scale": scale.growth,
     "open": memory.opening,
     "4bit": memory.four_bit,
     "back": memory.stepping_back,
 }
+HEADS = ("What", "Against", "Figures", "Ratio", "Target")
 PACKAGES = ("numpy", "MNN", "onnxruntime", "onnx", "ai-edge-litert", "textual")
 
 
 @click.command(help=f"{__doc__}\n\nROWS are any of {', '.join(ROWS)}; without them, all.")
 @click.argument("rows", nargs=-1, type=click.Choice(list(ROWS)), metavar="[ROWS]...")
-@click.option("--threads", "counts", multiple=True, type=click.IntRange(1), help="[default: 1, and all cores]")
-@click.option(
-    "--cpu-time", is_flag=True, help="For a busy machine, with --threads 1. The screen keeps to the wall clock."
-)
+@click.option("--threads", default=1, show_default=True, type=click.IntRange(1), help="For BLAS and the engines.")
+@click.option("--cpu-time", is_flag=True, help="Measure CPU time, which suits a busy machine and one thread.")
 @click.option("--scale", type=click.Path(exists=True, path_type=Path), help="Has ops_3000.mnn and ops_30000.mnn.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), default=FOLDER / "results.md")
-def main(rows, counts, cpu_time, scale, output):
+def main(rows, threads, cpu_time, scale, output):
     FOLDER.mkdir(parents=True, exist_ok=True)
     _as_installed()
-    benches = [Bench(count, cpu_time, scale) for count in counts or sorted({1, os.cpu_count()})]
+    bench = Bench(threads, cpu_time, scale)
     for name in models.NAMES:
         if not (FOLDER / name).exists():
             click.echo(f"Making {name}", err=True)
-            benches[0].apart(models.model, name)
-    heads = [f"{bench.threads} thread{'s' * (bench.threads > 1)}" for bench in benches]
-    heads = ["What", "Against", "Target", *(part for head in heads for part in (head, "Ratio"))]
-    lines, start = [_line(heads), _line(["---"] * len(heads))], time.perf_counter()
+            bench.in_new_process(models.model, name)
+    lines, start = [_line(HEADS), _line(["---"] * len(HEADS))], time.perf_counter()
     click.echo("\n".join(lines))
     for row in rows or ROWS:
-        for figures in zip(*(list(ROWS[row](bench)) for bench in benches), strict=True):
-            first, cells = figures[0], (cell for each in figures for cell in _cells(each))
-            lines.append(_line([first.what, first.against, f"{first.target:g}×", *cells]))
+        for figure in ROWS[row](bench):
+            lines.append(_line([figure.what, figure.against, *_cells(figure), f"{figure.target:g}×"]))
             click.echo(lines[-1])
     clock = "CPU time" if cpu_time else "Wall-clock time"
     footer = f"\n{_hardware()}\n{clock}; the whole run took {time.perf_counter() - start:.0f} s."
@@ -79,7 +79,7 @@ def _cells(figure):
         return f"{scaled:,.{0 if scaled >= 100 else 1 if scaled >= 1 else 2}f}"
 
     ratio = f"{figure.ratio:.{2 if figure.ratio >= 0.1 else 3}f}×"
-    amounts = f"{amount(figure.ours)} / {amount(figure.theirs)} {'MiB' if figure.unit == 'B' else 'ms'}"
+    amounts = f"{amount(figure.measured)} / {amount(figure.baseline)} {'MiB' if figure.unit == 'B' else 'ms'}"
     return amounts, ratio if figure.ratio <= figure.target else f"**{ratio}, missed**"
 
 
@@ -88,7 +88,7 @@ def _hardware():
     named = re.search(r"model name\s*: (.*)", described.read_text()) if described.exists() else None
     gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     machine = f"{named[1] if named else platform.processor()}, {os.cpu_count()} cores, {gigabytes:.0f} GiB"
-    libraries = Bench(1).apart(engines.blas_libraries)
+    libraries = Bench().in_new_process(engines.blas_libraries)
     blas = ", ".join(
         f"{each['internal_api']} {each['version']} with {each.get('architecture')} kernels" for each in libraries
     )

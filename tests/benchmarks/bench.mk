@@ -1,5 +1,5 @@
-# `make bench` measures opscope beside its peers; `make bench BENCH="mnn dump --threads 1"` measures a part.
-# The first run downloads MiniLM and writes 3.3 GB of models to .engines/bench.
+# `make bench` measures opscope beside its peers; `make bench BENCH="mnn dump"` measures a part.
+# The first run downloads MiniLM and writes 4 GB of models to .engines/bench.
 .PHONY: bench
 
 bench: $(VENV)/.bench

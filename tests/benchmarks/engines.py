@@ -1,4 +1,4 @@
-"""Runs that keep every tensor, against engines made to do the same. Each race first checks that the two sides agree."""
+"""Runs that keep every tensor, against engines made to do the same. Each row first checks that the two sides agree."""
 
 import subprocess
 import sys
@@ -16,30 +16,26 @@ from tests.benchmarks.models import FLOAT_MODELS, inputs_of, model
 
 
 def against_mnn(bench):
-    return [bench.apart(_mnn, bench, title, stem) for title, stem in FLOAT_MODELS.items()]
+    return [bench.in_new_process(_mnn, bench, title, stem) for title, stem in FLOAT_MODELS.items()]
 
 
 def against_onnxruntime(bench):
-    return [bench.apart(_onnxruntime, bench, title, stem) for title, stem in FLOAT_MODELS.items()]
-
-
-def against_reference(bench):
-    return [bench.apart(_reference, bench, title, stem) for title, stem in FLOAT_MODELS.items() if stem != "minilm"]
+    return [bench.in_new_process(_onnxruntime, bench, title, stem) for title, stem in FLOAT_MODELS.items()]
 
 
 def against_litert(bench):
-    return [bench.apart(_litert, bench)]
+    return [bench.in_new_process(_litert, bench)]
 
 
 def dumping(bench):
-    return [bench.apart(_dump, bench, title, stem) for title, stem in FLOAT_MODELS.items()]
+    return [bench.in_new_process(_dump, bench, title, stem) for title, stem in FLOAT_MODELS.items()]
 
 
 def blas_libraries():
     return [each for each in threadpool_info() if each["user_api"] == "blas"]
 
 
-def ours(path, inputs):
+def _opscope(path, inputs):
     """A function that runs the model, and gives every tensor by name."""
     opened = load(path)
     tensors = (opened.tensors[opened.find_tensor(name)] for name in inputs)
@@ -55,10 +51,10 @@ def _mnn(bench, title, stem):
     from tests.benchmarks.mnn_dump import prepared
 
     path, inputs = model(f"{stem}.mnn"), inputs_of(stem)
-    sides = ours(path, inputs), prepared(path, inputs, bench.threads)
+    sides = _opscope(path, inputs), prepared(path, inputs, bench.threads)
     got, want = ([*side().values()][-1] for side in sides)
     _assert_close(got, want.getNumpyData())
-    return Figure(f"Run {title}, .mnn", "MNN, copying from its callback", *bench.race(*sides), 1.5)
+    return Figure(f"Run {title}, .mnn", "MNN, copying from its callback", *bench.median_times(*sides), 1.5)
 
 
 def _onnxruntime(bench, title, stem):
@@ -73,20 +69,9 @@ def _onnxruntime(bench, title, stem):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = bench.threads, 4
     session = onnxruntime.InferenceSession(exposed.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    sides = ours(path, inputs), lambda: session.run(None, inputs)
+    sides = _opscope(path, inputs), lambda: session.run(None, inputs)
     _assert_close(sides[0]()[final], sides[1]()[0])
-    return Figure(f"Run {title}, .onnx", "onnxruntime, every tensor an output", *bench.race(*sides), 1.5)
-
-
-def _reference(bench, title, stem):
-    from onnx.reference import ReferenceEvaluator
-
-    path, inputs = model(f"{stem}.onnx"), inputs_of(stem)
-    evaluator = ReferenceEvaluator(str(path))
-    sides = ours(path, inputs), lambda: evaluator.run(None, inputs, intermediate=True)
-    _assert_close(*(side()[evaluator.output_names[0]] for side in sides))
-    times = *bench.race(sides[0]), bench.seconds(sides[1])  # it takes seconds, so once is enough
-    return Figure(f"Run {title}, .onnx", "onnx.reference", *times, 0.1)
+    return Figure(f"Run {title}, .onnx", "onnxruntime, every tensor an output", *bench.median_times(*sides), 1.5)
 
 
 def _litert(bench):
@@ -103,8 +88,8 @@ def _litert(bench):
     (first,), (last,) = engine.get_input_details(), engine.get_output_details()
     image = np.random.default_rng(0).integers(-128, 128, first["shape"], np.int8)
     engine.set_tensor(first["index"], image)
-    sides = ours(path, {f"%{first['index']}": image}), engine.invoke
-    times = bench.race(*sides, rounds=3)
+    sides = _opscope(path, {f"%{first['index']}": image}), engine.invoke
+    times = bench.median_times(*sides, rounds=3)
     _assert_close([*sides[0]().values()][-1], engine.get_tensor(last["index"]), tolerance=0)
     return Figure("Run int8 MobileNetV2, .tflite", "LiteRT's reference kernels", *times, 1)
 
@@ -124,5 +109,5 @@ def _dump(bench, title, stem):
         script = process(
             sys.executable, "-P", Path(__file__).with_name("mnn_dump.py"), path, given, output, str(bench.threads)
         )
-        times = bench.race(process(OPSCOPE, "dump", path, "-i", given, "-o", output), script, repeats=1)
+        times = bench.median_times(process(OPSCOPE, "dump", path, "-i", given, "-o", output), script, repeats=1)
     return Figure(f"`opscope dump` {title}, whole process", "a script on MNN", *times, 2)

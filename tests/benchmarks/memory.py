@@ -16,7 +16,7 @@ from tests.benchmarks.models import model
 
 def opening(bench):
     for title, name, weights in ((".mnn", "heavy.mnn", "heavy.mnn"), (".onnx", "heavy.onnx", "heavy.data")):
-        peak = bench.apart(_open, model(name))
+        peak = bench.in_new_process(_open, model(name))
         size = model(weights).stat().st_size
         yield Figure(f"Open 1 GB of weights, {title}: peak memory", "the file's size", peak, size, 0.15, "B")
 
@@ -24,12 +24,12 @@ def opening(bench):
 def four_bit(bench):
     path = model("four_bit.mnn")
     allowed = 2 * path.stat().st_size + DEFAULT_MEMORY
-    peak = bench.apart(_run, path)
+    peak = bench.in_new_process(_run, path)
     return [Figure("Run 1 GB of 4-bit weights: peak memory", "twice the file, plus the budget", peak, allowed, 1, "B")]
 
 
 def stepping_back(bench):
-    back, forward = bench.apart(_step_back, bench, model("mobilenet.mnn"))
+    back, forward = bench.in_new_process(_step_back, bench, model("mobilenet.mnn"))
     what = "Step back, MobileNetV2 at batch 8, a quarter kept"
     yield Figure(f"{what}: median", "the whole forward run", statistics.median(back), forward, 0.1)
     yield Figure(f"{what}: mean", "the whole forward run", statistics.mean(back), forward, 0.1)
@@ -58,7 +58,7 @@ def _step_back(bench, path):
     total = sum(
         value.nbytes for index, value in run(job.model, job.feed.values).items() if index not in job.model.inputs
     )
-    (forward,) = bench.race(lambda: Debugger(job, total // 4).resume(), rounds=1)
+    (forward,) = bench.median_times(lambda: Debugger(job, total // 4).resume(), rounds=1)
     debugger = Debugger(job, total // 4)
     debugger.resume()
 

@@ -78,12 +78,12 @@ def _chain(count, path):
     path.with_suffix(".json").unlink()
 
 
-def _vast(path):
+def _large_tensors(path):
     """Tensors of 100 million elements."""
     from tests.oracles.onnx import make_model, node, save
 
-    names = ["x", "wide", *(f"turned{count}" for count in range(8))]
-    nodes = [node("Expand", "x size", "wide"), node("Tanh", "wide", "turned0")]
+    names = ["x", "wide", *(f"transposed{count}" for count in range(8))]
+    nodes = [node("Expand", "x size", "wide"), node("Tanh", "wide", "transposed0")]
     nodes += [node("Transpose", [x], [y], perm=[0, 1, 3, 2]) for x, y in pairwise(names[2:])]
     inputs, constants = {"x": (np.float32, (1, 1, 1000, 1000))}, {"size": np.int64([1, 100, 1, 1])}
     save(make_model(nodes, inputs, names[-1], constants), path)
@@ -99,10 +99,12 @@ _MAKERS = {
     "mobilenet.onnx": partial(_network, "mobilenet_v2"),
     "resnet.onnx": partial(_network, "resnet_18"),
     "minilm.onnx": _minilm,
-    **{f"{stem}.mnn": partial(_converted, stem) for stem in FLOAT_MODELS.values()},
+    "detector.onnx": partial(_network, "text_detector"),
+    "language_model.onnx": partial(_network, "language_model"),
+    **{f"{stem}.mnn": partial(_converted, stem) for stem in (*FLOAT_MODELS.values(), "detector")},
     "int8.tflite": _int8,
     **{f"ops_{count}.mnn": partial(_chain, count) for count in (3000, 30000)},
-    "vast.onnx": _vast,
+    "vast.onnx": _large_tensors,
     "heavy.onnx": _heavy,
     "heavy.mnn": partial(_heavy, four_bit=False),
     "four_bit.mnn": partial(_heavy, four_bit=True),

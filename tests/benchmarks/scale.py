@@ -1,6 +1,5 @@
 """How time and memory grow from 3,000 ops to 30,000."""
 
-import gc
 import statistics
 
 from inspector.compare.diff import compare
@@ -42,7 +41,7 @@ def growth(bench):
     for name, task in TASKS.items():
         # The small model is measured before and after the large, and more often, since it is soon over.
         sizes = (3000, 30000, 3000, 30000, 3000)
-        costs = [bench.apart(_cost, bench, task, chain(bench, ops)) for ops in sizes]
+        costs = [bench.in_new_process(_cost, bench, task, chain(bench, ops)) for ops in sizes]
         for place, (measure, unit) in enumerate((("time", "s"), ("memory", "B"))):
             large, small = (statistics.median(each[place] for each in part) for part in (costs[1::2], costs[::2]))
             yield Figure(f"{name} 30,000 ops: {measure}", "3,000 ops", large, small, 12, unit)
@@ -50,7 +49,6 @@ def growth(bench):
 
 def _cost(bench, task, path):
     """Start-up would hide the growth, so it is left out: a small model has been through the same code before."""
-    gc.set_threshold(100_000, 50, 100)  # as the command line does
     task(SAMPLES / "shapes.mnn")()
     before = peak_bytes()
     return bench.seconds(task(path)), peak_bytes() - before

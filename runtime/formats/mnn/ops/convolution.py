@@ -13,7 +13,8 @@ from runtime.formats.mnn.weights import DEPTHWISE, filter_shape
 from runtime.layout import channel_axis
 from runtime.model import Node
 from runtime.primitives import move
-from runtime.primitives.conv import Limits, conv, conv_transpose, spread
+from runtime.primitives.conv import conv, conv_transpose, spread
+from runtime.primitives.core import Limits
 from runtime.primitives.elementwise import add, cast, clip, mul, unary
 from runtime.primitives.matmul import matmul
 from runtime.primitives.quantize import dequantize
