@@ -10,9 +10,11 @@ PAGE = Path(__file__).with_name("commands.md")
 INTRODUCTION = """\
 # Commands and keys
 
-Keys, the `:` prompt, the palette (Ctrl+P) and scripts all run the same commands. They have gdb's names, and any
-beginning that only one command has will do. A tensor or op is given by name (in backticks if it is no identifier), or
-as `%12` (tensor) or `#12` (op). This page is written by `python -m docs.make_commands`.
+The keys, the `:` prompt, the palette (Ctrl+P) and scripts all run the same commands. The commands have gdb's names, and
+you can shorten one to any beginning that no other command has. Give a tensor or an op by its name, in backticks if the
+name is not an identifier, or by its number: `%12` is a tensor and `#12` is an op. Commands that take an op also take
+[a module or a glob](modules.md). [An unfamiliar model](guides/unfamiliar-model.md) is a tour of the screen. This page
+is written by `python -m docs.make_commands`.
 
 ## Scripts
 
@@ -24,17 +26,31 @@ $ opscope sample:shapes.mnn --batch -ex 'break Softmax' -ex continue -ex 'print 
 argmax(logits) = 2
 ```
 
-A bad command ends a batch with exit status 2. An op that fails does not, so that later commands can look at it; the
-status is 2 if the run still stands at that op at the end. Ctrl+C gives 130.
+A bad command ends a batch with exit status 2. An op that fails does not end it, so that later commands can look at that
+op. The status is 2 if the run still stands there at the end, and 130 after Ctrl+C.
 
-Past values are kept within `--memory` (1 GiB by default). Older ones are computed again when you ask for them, with
-the same bits.
+Past values are kept within `--memory`, which is 1 GiB by default. Older ones are computed again when you ask for them,
+and come out with the same bits.
+
+## Several runs
+
+A folder of inputs, a recording or `--generate` makes [a sequence of runs](inputs.md), which are counted from 0. The top
+line names the run's file, frame or token. `switch N`, `(` and `)` go to the same position in another run. Breakpoints,
+watches and edits hold in every run. While a breakpoint or watch is enabled, `continue` and `reverse-continue` search
+the later or earlier runs for it. Otherwise they stop at the end of each run.
+
+## When the file changes
+
+The debugger works on its own copy of the model, so you can convert again while it is open. It tells you when the file
+has changed, and `reload` (R) opens the new one. Breakpoints, inputs and the position are kept by name. If the new file
+cannot be read, you stay in the old one.
 
 ## The terminal
 
-The panes lie side by side from 150 columns on, and a strip of feature maps is added from 40 rows. Choose a theme in the
-palette, or set `TEXTUAL_THEME=textual-light`. `NO_COLOR` is respected. For shell completion, add one of these to the
-shell's start-up file:
+From 150 columns on, the panes lie beside the graph, and from 40 rows a strip of feature maps is added. In a narrower
+terminal they lie under it. `+` and `-` move the divider, and so does dragging the line of tabs. Choose a theme in the
+palette, or set `TEXTUAL_THEME=textual-light`. `NO_COLOR` is respected. For shell completion, add one of these lines to
+the shell's start-up file:
 
 ```sh
 eval "$(_OPSCOPE_COMPLETE=bash_source opscope)"

@@ -1,4 +1,4 @@
-"""Remakes the pictures in images/ from the real screen: `python -m docs.make_screenshots`."""
+"""Remakes the screenshots in images/ from the real screen: `python -m docs.make_screenshots`."""
 
 import asyncio
 from pathlib import Path
@@ -28,7 +28,16 @@ async def shoot(name: str, debugger: Debugger, size: tuple[int, int], command: s
 
 
 async def main() -> None:
-    await shoot("debugger", Debugger(Job.open(FOLDER / "shapes.mnn")), (160, 42), "until shrink2", "s s")
+    vit = FOLDER / "vit.onnx"
+    await shoot(
+        "debugger",
+        Debugger(Job.open(vit)),
+        (160, 42),
+        "until layers.2.attention",
+        "/ 2 space s o f t enter enter escape",
+    )
+    await shoot("map", Debugger(Job.open(vit)), (120, 38), "advance layers.1.attention", "M v")
+    await shoot("raster", Debugger(Job.open(FOLDER / "shapes.mnn")), (160, 42), "until shrink2", "s s")
     await shoot("layout", Debugger(Job.open(FOLDER / "shapes.mnn")), (100, 30), "advance depth1", "4 4 G")
     faulty = Debugger(Job.open(FOLDER / "shapes_faulty.mnn"))
     faulty.comparison = compare(faulty.job, FOLDER / "shapes.onnx")

@@ -180,7 +180,7 @@ def _box_lines(box: MapBox, cursor: Style | None, palette: Palette) -> list[Ink]
         ink(" NaN" * marks.has_nan, palette.warning),
         ink(f" ⇄ {box.conversion}" * bool(box.conversion), palette.of(4) + _BOLD),
         ink(f" {row.remark}" * bool(row.remark), quiet),
-        ink(f" {box.colouring.text}{' !' * box.colouring.alarming}" if box.colouring and fill else "", _BOLD),
+        ink(f" · {box.colouring.text}{' !' * box.colouring.alarming}" if box.colouring and fill else "", _BOLD),
         ink(" "),
     ]
     if not box.is_module:

@@ -84,6 +84,7 @@ class DebuggerApp(App[DebuggerHandover]):
         self.search = SearchView(debugger)
         self.panes = PaneTabs(debugger, self.worker, self.tensor_cursor)
         self.split = Split(self.graph, self.panes)
+        self.strip = ValueStrip(self.tensor_cursor)
         self.messages = MessageBar()
         self.command_line = CommandLine(debugger.model)
         self.hints = HintBar()
@@ -94,7 +95,7 @@ class DebuggerApp(App[DebuggerHandover]):
         self._showing_help = False
 
     def compose(self) -> ComposeResult:
-        yield from (self.status, self.split, self.search, ValueStrip(self.tensor_cursor))
+        yield from (self.status, self.split, self.search, self.strip)
         yield from (self.messages, self.command_line, self.hints)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
@@ -460,6 +461,7 @@ class DebuggerApp(App[DebuggerHandover]):
 
     def _switch(self, pane: str) -> None:
         self.panes.switch(pane)
+        self.strip.display = not isinstance(self.panes.current, ValuePane)  # it would only repeat that pane
         self.split.fit()
 
     def _focus_pane(self) -> None:

@@ -56,11 +56,11 @@ PANE_KEYS = (
     ("O", "Graph: switch between the tree of modules and a flat list of all ops."),
     ("x", "Graph: show or hide constants, shape arithmetic and Q/DQ pairs."),
     ("Enter", "Listing: run through the op or module. Map: enter a module. Elsewhere: go to what the row names."),
-    ("v", "Map: colour the boxes by error, FLOPs or memory."),
+    ("v", "Map: colour the boxes by error, measured time, FLOPs or memory."),
     *VALUE_KEYS,
     ("m", "Layout: show the memory as NCHW, NHWC or NC4HW4."),
-    ("< >", "Layout: the element before or after, in memory. G goes to the padding lanes."),
-    ("o O", "Tensors: sort by the next column; reverse."),
+    ("< >", "Layout: go to the element before or after this one in memory. G goes to the padding lanes."),
+    ("o O", "Tensors: sort by the next column, or reverse the order."),
 )
 
 MARKS = (
@@ -70,7 +70,8 @@ MARKS = (
     ("NaN", "The op, or an op in the module, has produced a NaN."),
     ("‹ ›", "The selected op reads this tensor, or writes it."),
     ("⇄", "On the map, the layout is converted here."),
-    ("1/2", "Reads still to come, out of all. ~ marks an approximate count."),
+    ("1/2", "The reference count: the reads that are still to come, out of all. ~ marks an approximate count."),
+    ("in out ·", "Where the row is narrow, these stand for the usages INPUT, OUTPUT and NORMAL."),
     ("released", "The engine has freed it by now. You can still inspect it."),
     ("virtual", "The engine fuses it into a raster and never stores it."),
     ("unused", "The file stores it, but no op reads it. See `info unreferenced`."),

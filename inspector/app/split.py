@@ -9,6 +9,8 @@ from inspector.app.panes import PaneTabs
 from widgets.bars import TabBar
 
 WIDE = 150  # columns from which the two lie side by side
+WIDEST_GRAPH = 130
+NARROWEST_PANES = 70  # the tabs need this much
 Zoom = Literal["", "graph", "panes"]
 
 
@@ -62,7 +64,7 @@ class Split(Container):
 
     def _wanted_size(self) -> int:
         if self.is_wide:
-            return max(self.size.width - max(self.size.width * 3 // 5, 88), self.size.width - 130)
+            return max(self.size.width * 2 // 5, self.size.width - WIDEST_GRAPH, NARROWEST_PANES)
         return self._panes.current.rows_wanted(self.size.height) + 1
 
     def _panes_size(self, change: int = 0) -> int:

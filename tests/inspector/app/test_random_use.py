@@ -1,6 +1,7 @@
 """Keys, clicks and resizes that arrive faster than the worker answers."""
 
 import random
+import signal
 from functools import partialmethod
 
 import pytest
@@ -73,3 +74,13 @@ def test_a_crash_is_an_error(monkeypatch):
     monkeypatch.setattr(DebuggerApp, "run", partialmethod(DebuggerApp.run, headless=True))
     with pytest.raises(OpscopeError, match="crashed"):
         app.launch(Job.open(FOLDER / "shapes.mnn"))
+
+
+def test_sigterm_closes_the_screen_with_the_status_that_a_shell_gives(monkeypatch):
+    closed = []
+    monkeypatch.setattr(DebuggerApp, "_open", lambda _: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(DebuggerApp, "on_unmount", lambda _: closed.append(True))
+    monkeypatch.setattr(DebuggerApp, "run", partialmethod(DebuggerApp.run, headless=True))
+    with pytest.raises(SystemExit) as leaving:
+        app.launch(Job.open(FOLDER / "shapes.mnn"))
+    assert leaving.value.code == 143 and closed
