@@ -184,7 +184,13 @@ class OpMatching:
         if other not in self.new.main or (self.same_format and not self._has_same_type(index, other)):
             return False
         same_operands = self.old.main.in_degree(index) == self.new.main.in_degree(other)
-        return same_operands and self._has_same_size(index, other) and self._does_same_work(index, other)
+        is_same = same_operands and self._has_same_size(index, other) and self._does_same_work(index, other)
+        return is_same and self._has_same_sources(index, other)
+
+    def _has_same_sources(self, index: int, other: int) -> bool:
+        """Where a residual block is gone, its Add and the next one both lie after the same op."""
+        sources = {node for node, _ in _Walker(self.old, self.old.main, self.partner).paired_around(index, back=True)}
+        return all(self.original[node] in sources for node in self.new.main.pred[other] if node in self.original)
 
     def _has_same_type(self, index: int, other: int) -> bool:
         same_type = self.old.model.ops[index].type == self.new.model.ops[other].type

@@ -17,7 +17,7 @@ from runtime.load import load
 from runtime.metrics import is_discrete, is_numeric, measure, numbers
 from runtime.model import Model, Trait
 from runtime.record import Tick
-from runtime.value import Array, Value
+from runtime.value import Array, Opaque, Value
 
 READ_BACK_TOLERANCE = 1e-5  # BLAS may add in another order when an operand lies elsewhere in memory.
 
@@ -65,12 +65,14 @@ def checked_case(
     """
     check_writable(model)
     try:
-        _check_state(model, part)
+        _check_ops(model, part)
         edits: Edits = {index: {None: _with_contents(model, index, new)} for index, new in (constants or {}).items()}
         samples = _random_samples(model, part.ops)
         given = {index: inputs[index] for index in part.inputs}
         stepper = Stepper(model, given, needed=frozenset(part.ops), edits=edits)
         values = _collected(stepper, (*part.inputs, *part.outputs, *samples), tick)
+        if lists := [index for index in (*part.inputs, *part.outputs) if isinstance(values[index], Opaque)]:
+            raise Unsupported(f"{model.labels[lists[0]]!r} is not an array, so it cannot be an input or an output")
         cut = part.as_cut(values, constants, anonymous)
         return _read_back(written(model, cut, folder), cut, [values[index] for index in samples], tick)
     except RunError:
@@ -90,7 +92,9 @@ def _collected(stepper: Stepper, tensors: Collection[int], tick: Tick) -> dict[i
     return values
 
 
-def _check_state(model: Model, part: Part) -> None:
+def _check_ops(model: Model, part: Part) -> None:
+    if nested := [model.ops[index] for index in part.ops if model.ops[index].subgraphs]:
+        raise Unsupported(f"op {nested[0].title} has a subgraph. Start the cut after it, or end it before")
     for index in part.stored_tensors(model):
         others = set(model.readers[index]).difference(part.ops) if model.tensors[index].variable else ()
         if others:

@@ -105,13 +105,16 @@ def _is_private(value: Value) -> bool:
 
 @np.errstate(all="ignore")
 def _random_like(array: Array, random: np.random.Generator, in_half: bool = False) -> Array:
-    """It keeps the sign, and the mean and spread to within a power of two. A mask gets another pattern."""
+    """It keeps the sign, and the mean and spread to within a power of two. NaN, Inf and masked elements stay.
+
+    A mask of zeros and ones gets another pattern.
+    """
     values = array.astype(np.float64)
     levels = np.unique(values)
-    if levels.size <= 2 and np.isin(levels[levels > MASK], (0, 1)).all():
+    if levels.size <= 2 and np.isin(levels, (0, 1)).all():
         return random.choice(levels, array.shape).astype(array.dtype)
-    ordinary = values[np.isfinite(values) & (values > MASK)]
-    ordinary = ordinary if ordinary.size else np.zeros(1)
+    is_ordinary = np.isfinite(values) & ((values > MASK) | (not _has_mask(values)))
+    ordinary = values[is_ordinary] if is_ordinary.any() else np.zeros(1)
     spread = _power_of_two(float(ordinary.std() or abs(ordinary.mean()))) or 1.0
     sample = random.normal(round(float(ordinary.mean()) / spread) * spread, spread, array.shape)
     if ordinary.min() >= 0:  # such as a variance
@@ -121,7 +124,13 @@ def _random_like(array: Array, random: np.random.Generator, in_half: bool = Fals
         sample = np.rint(sample).clip(
             *((low, high) if array.itemsize == 1 else (-_power_of_two(-min(low, 0)), _power_of_two(max(high, 0))))
         )
+    sample = np.where(is_ordinary, sample, values)
     return (sample.astype(np.float16) if in_half else sample).astype(array.dtype)
+
+
+def _has_mask(values: Array) -> bool:
+    """Large negative activations differ from one another, and masked elements do not."""
+    return np.unique(values[values <= MASK]).size == 1 and bool((values > MASK).any())
 
 
 def _power_of_two(number: float) -> float:

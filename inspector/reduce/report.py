@@ -95,10 +95,10 @@ def bug_report(found: Reproducer, engine: str) -> str:
 def _fault(symptom: Symptom, engine: str) -> str:
     if not isinstance(symptom, WrongResults):
         return symptom.summary
+    if any(symptom.run.reference_of(tensor) is None for tensor in symptom.errors):
+        return f"{engine} gives a result of the wrong shape."
     error = _error(symptom)
-    how = (
-        f"by {show_number(error, 2)} of its largest value" if error < float("inf") else "in its shape, or in NaN or Inf"
-    )
+    how = f"by {show_number(error, 2)} of its largest value" if error < float("inf") else "in where it holds NaN or Inf"
     return f"{engine} gets a result wrong, {how}."
 
 
@@ -135,8 +135,8 @@ def _privacy(found: Reproducer) -> Iterator[str]:
             kept("input", left.real_inputs, left.random_inputs),
         ]
     )
-    if left.real_weights and not left.real_names:
-        yield "Random weights hid the fault, or opscope cannot write them in that encoding. Share it only if you may."
+    if left.is_private and not left.real_names:
+        yield "Random values hid the fault, or opscope cannot write them in that encoding. Share it only if you may."
     scales = ", quantisation scales" * left.has_scales
     yield f"The op types, shapes, attributes{scales} and single numbers are the model's own."
 
