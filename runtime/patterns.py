@@ -35,8 +35,9 @@ def matching_modules(pattern: str, modules: Collection[Scope]) -> list[Scope]:
     A part may be a glob, or a range such as `0-23`. A `*` spans several parts only if nothing fits otherwise.
     """
     parts = tuple(re.split(r"[./]", pattern.strip("/")))
-    if parts in modules:
-        return [parts]
+    for exact in (parts, tuple(pattern.removesuffix("/").split("."))):  # A key of a ModuleDict may hold a slash.
+        if exact in modules:
+            return [exact]
     tests = [_part_test(part) for part in reversed(parts)]
     found = [
         module

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import groupby
 
+from runtime.errors import UsageError
 from runtime.model import Model, Op
 from runtime.patterns import Scope, common_glob, repeat_key, split_number
 
@@ -16,7 +17,10 @@ def summarise_ops(model: Model, ops: Iterable[int]) -> list[str]:
     wanted = set(ops)
 
     def selected(pattern: str) -> set[int]:
-        found = {op.index for op in model.find_ops(pattern) if op.index in wanted or not op.declares}
+        try:
+            found = {op.index for op in model.find_ops(pattern) if op.index in wanted or not op.declares}
+        except UsageError:  # A glob made from names with brackets or slashes can miss them all.
+            return set()
         return found if found <= wanted else set()
 
     whole = {

@@ -99,6 +99,14 @@ def test_a_summary_selects_exactly_its_ops(ops, inverted):
     assert {op.index for name in summarise_ops(STACK, ops) for op in STACK.find_ops(name)} == ops
 
 
+@pytest.mark.parametrize("stem", ["a[0]", "[z-a]", "a/b"])
+def test_modules_with_brackets_or_slashes_can_be_named_and_summarised(stem):
+    plain = chain("w", "x", "y", "z")
+    model = replace(plain, derive_scopes=lambda _: ((f"{stem}0",), (f"{stem}1",), (f"{stem}2",), ("head",)))
+    assert model.find_ops(f"{stem}1") == (model.ops[1],)
+    assert [op.index for name in summarise_ops(model, [0, 1, 2]) for op in model.find_ops(name)] == [0, 1, 2]
+
+
 def test_the_tree_gathers_repeats_and_every_name_finds_its_ops():
     root = module_tree(STACK)
     assert [(each.label, each.repeats) for each in root.children[0].children] == [("embed", 0), ("layers.0–11", 12)]
