@@ -55,7 +55,11 @@ class EmbeddingTable:
             raise UsageError("This model takes one sequence of tokens at a time.")
         if outside := [each for each in ids.ravel().tolist() if not 0 <= each < self.rows]:
             raise UsageError(f"There is no token {outside[0]}: the embedding table has {self.rows:,} rows.")
-        return np.stack([self._row(each) for each in ids.ravel().tolist()])[:, None].astype(np.float32)
+        try:
+            with np.errstate(all="ignore"):  # A damaged scale gives Inf or NaN, as it does in the engine.
+                return np.stack([self._row(each) for each in ids.ravel().tolist()])[:, None].astype(np.float32)
+        except FileError as error:
+            raise FileError(f"Cannot read the embedding table: {error}.") from error
 
     def _row(self, token: int) -> Array:
         size = self.width * (self.bits or 16) // 8

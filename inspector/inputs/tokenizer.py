@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
 
 NAME = "tokenizer.json"
+MAX_TOKEN_ID = 1 << 24  # The library makes tables as long as the highest id, and aborts if they do not fit in memory.
 
 
 def tokenizer_path(model: Path, named: str | None) -> Path | None:
@@ -52,8 +53,17 @@ def _loaded(path: Path, version: FileVersion | None) -> CompiledTokenizer:
         raise UsageError("--prompt needs the tokenizers package: pip install 'opscope[text]'.") from error
     description = read_json(path)
     try:
+        _check_ids(description)
         tokenizer: Any = Tokenizer.from_str(json.dumps({**description, "padding": None, "truncation": None}))
         # Before version 1 of the package, a tokenizer is ready as it is.
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
     except Exception as error:
         raise unreadable(path, f"it is not a tokenizer ({error})") from error
+
+
+def _check_ids(description: dict[str, Any]) -> None:
+    ids = [each["id"] for each in description.get("added_tokens") or ()]
+    if isinstance(vocabulary := description.get("model", {}).get("vocab"), dict):
+        ids += vocabulary.values()
+    if (highest := max(ids, default=0)) > MAX_TOKEN_ID:
+        raise ValueError(f"it has the token id {highest}, and the limit is {MAX_TOKEN_ID:,}")

@@ -133,3 +133,22 @@ def test_a_table_tied_to_quantised_weights(tmp_path, scales, row):
 def test_what_cannot_be_generated_is_explained(inputs, options, message):
     with pytest.raises(OpscopeError, match=message):
         list(Job(taking(*inputs), InputOptions(**options)).runs())
+
+
+def test_a_vast_token_id_is_refused_before_the_library_sees_it(counter):
+    model = {"type": "BPE", "vocab": {"a": 0, "b": 1 << 25}, "merges": []}
+    counter.path.with_name("tokenizer.json").write_text(json.dumps({"version": "1.0", "model": model}))
+    with pytest.raises(OpscopeError, match=r"tokenizer\.json.*token id 33554432"):
+        Job(counter, InputOptions(prompt="a")).stepper()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_damaged_embedding_table(tmp_path):
+    def looked_up(tied):
+        (tmp_path / "llm_config.json").write_text(json.dumps({"hidden_size": 2, "tie_embeddings": tied}))
+        return EmbeddingTable.beside(tmp_path / "llm.mnn").lookup(np.array([[0]]))
+
+    (tmp_path / "llm.mnn.weight").write_bytes(bytes([0, 0xFF]) + np.float32(3e38).tobytes())
+    assert np.isinf(looked_up([1, 2, 4, 4, 0])).all()
+    with pytest.raises(OpscopeError, match=r"Cannot read the embedding table: .* has 6 bytes"):
+        looked_up([5, 90, 0, 16, 0])
