@@ -1,6 +1,7 @@
 """Types that disagree, so that onnxruntime refuses the file. opscope itself computes with mixed types."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from onnx import defs
 
@@ -27,7 +28,7 @@ def type_errors(model: Model, values: Mapping[int, Value]) -> Iterator[EngineBug
         sources: dict[str, int] = {}  # for each type parameter, the first input that has it
         problems = list(_input_problems(model, op, schema, types, sources))
         for index, parameter in _matched(op.outputs, schema.outputs):
-            declared, actual = model.tensors[index].dtype, _result_type(op, parameter, types, sources)
+            declared, actual = model.tensors[index].dtype, _result_type(op, schema, parameter.type_str, types, sources)
             if actual is not None and declared is None:
                 types[index] = actual
             elif actual is not None and declared != actual:
@@ -46,7 +47,7 @@ def _input_problems(
         if index not in types:
             continue
         name, first = model.labels[index], sources.setdefault(parameter.type_str, index)
-        if _SPELLINGS[types[index]] not in parameter.types:
+        if _SPELLINGS[types[index]] not in _allowed_types(schema, parameter.type_str):
             yield f"{op.type} takes no {types[index]} as its input {parameter.name}, and {name!r} is that. Add a Cast"
         elif parameter.is_homogeneous and types[first] != types[index]:
             yield (
@@ -56,14 +57,22 @@ def _input_problems(
 
 
 def _result_type(
-    op: Op, parameter: defs.OpSchema.FormalParameter, types: Mapping[int, DType], sources: Mapping[str, int]
+    op: Op, schema: defs.OpSchema, type_name: str, types: Mapping[int, DType], sources: Mapping[str, int]
 ) -> DType | None:
     """None where the op's definition leaves a choice."""
     if op.type == "Cast":
         return DTYPES.get(str(op.attrs.get("to")))
-    if parameter.type_str in sources:
-        return types[sources[parameter.type_str]]
-    return next((dtype for dtype, spelling in _SPELLINGS.items() if parameter.types == {spelling}), None)
+    if type_name in sources:
+        return types[sources[type_name]]
+    allowed = _allowed_types(schema, type_name)
+    return next((dtype for dtype, spelling in _SPELLINGS.items() if allowed == {spelling}), None)
+
+
+@lru_cache(1024)
+def _allowed_types(schema: defs.OpSchema, type_name: str) -> frozenset[str]:
+    """`FormalParameter.types` would say the same, but reading it fails in onnx 1.20."""
+    named = (each.allowed_type_strs for each in schema.type_constraints if each.type_param_str == type_name)
+    return frozenset(next(named, [type_name]))
 
 
 def _matched(
