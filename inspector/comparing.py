@@ -100,7 +100,7 @@ def diff(
     options = input_options(inputs, shapes=shapes, seed=seed, carry=carry, prompt=prompt, generate=generate)
     job = replace(job, options=options)
     settings = parse_settings(f"{key}={value}" for key, value in (engine_options or {}).items())
-    other = open_reference(job, reference, DriverOptions(python and str(python), settings, timeout))
+    other = open_reference(job, reference, DriverOptions(str(python) if python else None, settings, timeout))
     try:
         comparison = compare(job, other, isolate=isolate, tolerance=tolerance, memory=memory, executor=executor)
     except ReferenceFailure as failure:

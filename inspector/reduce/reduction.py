@@ -82,7 +82,7 @@ def reduce_fault(
         inputs = trials.inputs(candidate)
         case = checked_case(model, part, inputs, folder, constants=candidate.constants, anonymous=candidate.anonymous)
         write_arrays(case, folder)
-        script = write_script(case, trials.symptom, engine.options, engine._python, settings.tolerance)
+        script = write_script(case, trials.symptom, engine.options, engine.python, settings.tolerance)
         found = report.Reproducer(
             model, part, case, trials.symptom, disclosure(trials, candidate), script, trials.count
         )

@@ -6,7 +6,8 @@ from dataclasses import replace
 from inspector.inputs.carry import has_variables
 from inspector.inputs.feed import Feed
 from inspector.job import Job
-from inspector.references.base import Reference, ReferenceFailure, ReferenceRun
+from inspector.references.base import ReferenceFailure, ReferenceRun
+from inspector.references.child import ChildReference
 from inspector.references.dumps import driver
 from inspector.references.inputs import all_inputs
 from inspector.references.process import DriverOptions, DriverProcess, DriverScript
@@ -61,8 +62,9 @@ class EngineProcess(DriverProcess):
         return {self._model.labels[tensor]: value.array for tensor, value in inputs.items()}
 
 
-class EngineReference(Reference):
+class EngineReference(ChildReference):
     def __init__(self, job: Job, options: DriverOptions | None = None, name: str | None = None) -> None:
+        super().__init__()
         self._job, self._options, self._script = job, options or DriverOptions(), engine_for(job.model, name)
         self.name = self._script.title
         has_later_runs = len(job.sequence) > 1 and not job.sequence.independent
@@ -72,27 +74,32 @@ class EngineReference(Reference):
                 "with the engine. Leave out --generate, or give --carry none."
             )
 
-    def runs(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
+    def runs_in_child(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
         job, notes = self._job, list[str]()
         with EngineProcess(self._script, self._options, tick) as engine:
             for count, feed in enumerate(feeds):
                 is_fresh = feed.number == 0 or job.sequence.independent
-                if count == 0 or (is_fresh and has_variables(job.model)):
-                    engine.open(job.model)
-                inputs = all_inputs(job, feed)
                 try:
-                    run = engine.run(inputs, inner=not notes, memory=memory)
+                    if count == 0 or (is_fresh and has_variables(job.model)):
+                        engine.open(job.model)
+                    run = self._run(engine, all_inputs(job, feed), memory, notes, can_restart=is_fresh)
                 except ReferenceFailure as failure:
                     failure.run = feed.number
-                    if notes or failure.kind == "hung" or not is_fresh:
-                        raise
-                    try:
-                        engine.open(job.model)
-                        run = engine.run(inputs, inner=False, memory=memory)
-                    except ReferenceFailure as plain_failure:
-                        plain_failure.run = feed.number
-                        raise plain_failure from None
-                    words = " ".join(failure.last_words[-1:]) or failure.summary
-                    notes.append(f"{self.name} fails if its inner tensors are read, so only outputs are known: {words}")
+                    raise
                 self.details = [str(run.producer)]
                 yield replace(run, notes=[*run.notes, *notes])
+
+    def _run(
+        self, engine: EngineProcess, inputs: Mapping[int, Value], memory: int, notes: list[str], *, can_restart: bool
+    ) -> ReferenceRun:
+        """A failure counts only if a plain run has it too. A note then says that only plain runs are made."""
+        try:
+            return engine.run(inputs, inner=not notes, memory=memory)
+        except ReferenceFailure as failure:
+            if notes or failure.kind == "hung" or not can_restart:
+                raise
+            words = " ".join(failure.last_words[-1:]) or failure.summary
+        engine.open(self._job.model)
+        run = engine.run(inputs, inner=False, memory=memory)
+        notes.append(f"{self.name} fails if its inner tensors are read, so only its outputs are compared: {words}")
+        return run

@@ -71,7 +71,7 @@ class DriverProcess:
 
     def __init__(self, script: DriverScript, options: DriverOptions, tick: Tick = lambda: None) -> None:
         self.script, self.options, self._tick = script, options, tick
-        self._python = os.path.expanduser(options.python or os.environ.get(PYTHON_VARIABLE) or sys.executable)  # noqa: PTH111
+        self.python = os.path.expanduser(options.python or os.environ.get(PYTHON_VARIABLE) or sys.executable)  # noqa: PTH111
         self._scratch = tempfile.TemporaryDirectory(prefix="opscope-", ignore_cleanup_errors=True)
         self.folder = Path(self._scratch.name)
         self._child: subprocess.Popen[bytes] | None = None
@@ -108,14 +108,16 @@ class DriverProcess:
                 child.wait(5)
             self._stop()
             if not self._is_ready:
-                words = " ".join(self._last_words(start)[-2:])
-                raise UsageError(f"{self._python} could not run the driver ({_ending(child.returncode)}). {words}")
+                said = " ".join(self._last_words(start)[-2:])
+                raise UsageError(
+                    f"{self.python} could not run the driver ({_ending(child.returncode)}). {said}".strip()
+                )
             message = f"{title} aborted ({_ending(child.returncode)})."
             raise ReferenceFailure(message, "aborted", self._last_words(start))
         if "usage" in reply:
             raise UsageError(reply["usage"])
         if "missing" in reply:
-            command = shlex.join([self._python, "-m", "pip", "install", self.script.package])
+            command = shlex.join([self.python, "-m", "pip", "install", self.script.package])
             raise UsageError(
                 f"{title} cannot be imported ({reply['missing']}). Install it with `{command}`, "
                 "or give --python the interpreter that has it."
@@ -146,7 +148,7 @@ class DriverProcess:
         return self.folder / "log"
 
     def _start(self) -> subprocess.Popen[bytes]:
-        command = [self._python, "-u", str(DRIVERS / "worker.py"), str(self.script.path)]
+        command = [self.python, "-u", str(DRIVERS / "worker.py"), str(self.script.path), str(self.folder)]
         scratch = dict.fromkeys(("TMPDIR", "TEMP"), str(self.folder))  # A child that is killed cannot tidy up.
         environment = {**os.environ, **scratch, "ORT_DISABLE_TELEMETRY": "1", "PYTHONDONTWRITEBYTECODE": "1"}
         try:
@@ -154,7 +156,7 @@ class DriverProcess:
                 pipe = subprocess.PIPE
                 self._child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=environment)
         except OSError as error:
-            raise UsageError(f"Cannot run {self._python}: {(error.strerror or str(error)).lower()}.") from error
+            raise UsageError(f"Cannot run {self.python}: {(error.strerror or str(error)).lower()}.") from error
         self._replies, self._is_ready = SimpleQueue(), False
         Thread(target=_forward_lines, args=(self._child.stdout, self._replies), daemon=True).start()
         return self._child

@@ -13,6 +13,7 @@ from inspector.inputs import sources
 from inspector.inputs.feed import Feed, OriginKind
 from inspector.job import Job
 from inspector.references.base import Reference, ReferenceFailure, ReferenceRun
+from inspector.references.child import ChildReference
 from inspector.references.dumps import driver
 from inspector.references.inputs import all_inputs
 from inspector.references.process import DriverOptions, DriverProcess, DriverScript, write_npz
@@ -25,16 +26,17 @@ PYTORCH = DriverScript("pytorch", "PyTorch", "torch")
 MAX_IMAGE_CHANNELS = 4
 
 
-class FunctionReference(Reference):
+class FunctionReference(ChildReference):
     """FILE.py:FUNCTION, which runs in a child process."""
 
     def __init__(self, job: Job, file: Path, function: str, options: DriverOptions | None = None) -> None:
+        super().__init__()
         with reading(file):
             file.open("rb").close()
         self._job, self._text, self._options = job, f"{file.absolute()}:{function}", options or DriverOptions()
         self.name = f"{file.name}:{function}"
 
-    def runs(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
+    def runs_in_child(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
         weights: dict[str, Value] = {}
         try:
             with DriverProcess(PYTORCH, self._options, tick) as child:

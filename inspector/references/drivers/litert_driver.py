@@ -87,7 +87,7 @@ class Driver:
     @cached_property
     def inner(self) -> list[int]:
         """Results that come from constants alone are left out, since XNNPACK folds them only if they are no outputs."""
-        graph, found = self.graph, []
+        graph, found = self.graph, list[int]()
         constant = {each for each in range(graph.TensorsLength()) if self._is_stored(graph.Tensors(each))}
         constant.difference_update(_indices(graph.InputsAsNumpy()))
         for op in map(graph.Operators, range(graph.OperatorsLength())):
@@ -142,10 +142,9 @@ class Driver:
             keep(tensor, array, role="output")
             if not np.array_equal(array, watched[tensor], equal_nan=True):
                 keep(tensor, watched[tensor], name=f"{self.name(tensor)} (watched)", role="watched output")
-        halves = any(each["dtype"] == "float16" and each.get("role") != "input" for each in entries)
-        notes = ["No result has the precision of fp16, so LiteRT did not compute in it here."] * (
-            is_half and not halves
-        )
+        types = [each["dtype"] for each in entries if "float" in each["dtype"] and each.get("role") != "input"]
+        note = f"LiteRT computed {types.count('float32')} of {len(types)} float results in float32, and not in fp16."
+        notes = [note] if is_half and "float32" in types else []
         engine = {
             "hints": [HYBRID] if self._has_hybrid_ops() else [],
             "name": "LiteRT",

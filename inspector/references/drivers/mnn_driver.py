@@ -141,7 +141,7 @@ class SessionApi:
         for name, tensor in tensors.items():
             if inputs[name].size:
                 host = MNN.Tensor(tensor, tensor.getDimensionType())
-                _memory_of(host).flat = inputs[name].ravel()
+                _memory_of(host).flat[:] = inputs[name].ravel()
                 tensor.copyFrom(host)
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:

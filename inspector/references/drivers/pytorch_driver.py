@@ -161,7 +161,8 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         """TorchScript and compiled extensions make tensors without a call that can be seen."""
         if threading.get_ident() != self.thread:
             return
-        unseen = [each for _, each in _tensors_in(result) if each not in self.known and id(each) not in self.weights]
+        stored = {*self.weights, *map(id, vars(module).values())}
+        unseen = [each for _, each in _tensors_in(result) if each not in self.known and id(each) not in stored]
         if unseen and (operands := [tensor for _, tensor in _tensors_in(arguments) if tensor in self.known]):
             self.is_busy = True
             call = {"function": type(module).__name__, "arguments": {}, "inputs": self.names_of(operands)}
@@ -247,7 +248,7 @@ def _arguments(
     kinds = {each.kind for each in parameters}
     named = {each.name: each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
     required = [name for name, each in named.items() if each.default is each.empty]
-    bound, left = {}, []
+    bound, left = dict[str, str](), list[str]()
     for name in tensors:
         plain = re.sub(r"^serving_default_|:0$|\.1$", "", name)
         if plain in (required if name in spare else named):

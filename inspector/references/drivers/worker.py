@@ -1,4 +1,4 @@
-"""Keeps a driver alive in a child process: python worker.py DRIVER.py
+"""Keeps a driver alive in a child process: python worker.py DRIVER.py SCRATCH_FOLDER
 
 Each line of standard input is a request in JSON, and is answered by one line. The method "open" makes the script's
 `Driver`, and any other is a method of that object.
@@ -10,6 +10,7 @@ import faulthandler
 import json
 import os
 import runpy
+import shutil
 import sys
 import traceback
 from typing import Any
@@ -42,4 +43,6 @@ def serve(script: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    _, driver_script, scratch = sys.argv
+    serve(driver_script)
+    shutil.rmtree(scratch, ignore_errors=True)  # The requests end only if the parent was killed and cannot tidy up.

@@ -119,7 +119,7 @@ class _EngineDump:
                 return tensor
             if len(readers := self.model.readers.get(tensor, ())) != 1:
                 break
-            tensor = self.model.ops[readers[0]].writes[0]
+            tensor = self.model.ops[min(readers)].writes[0]
         return None
 
     @cached_property

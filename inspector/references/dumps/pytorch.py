@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import ml_dtypes
-
 from inspector.references.base import Claim, ReferenceRun, Trust
 from inspector.references.dumps.pytorch_work import operands_read, work_of
 from inspector.references.inputs import match_names, match_rest
@@ -18,6 +16,8 @@ from runtime.value import Layout, Value
 def typed(entry: Mapping[str, Any], value: Value) -> Value:
     """A tensor as PyTorch held it. The type tells how much rounding to allow for."""
     if entry.get("widened_from") == "bfloat16":
+        import ml_dtypes  # It is slow to import.
+
         value = Value.of(value.array.astype(ml_dtypes.bfloat16))
     return value.with_layout(Layout.NCHW if value.rank == 4 else None)
 

@@ -53,18 +53,34 @@ _ROWS: list[tuple[set[Kind], str, str]] = [
     ({_E}, "select", "where masked_fill tril triu nan_to_num"),
     ({_E}, "sigmoid mul", "glu"),
     *(({_E}, name, name) for name in (*UNARY, *BINARY) if name not in ("max", "min")),
-    *(
-        ({_E}, *row.split(":"))  # type: ignore[misc]
-        for row in (
-            *("add:radd iadd", "sub:rsub isub subtract", "mul:rmul imul multiply", "pow:rpow ipow"),
-            *("div:truediv rtruediv itruediv rdiv true_divide divide", "floor_div:floordiv floor_divide"),
-            *("floor_mod:mod remainder", "trunc_mod:fmod", "max:maximum", "min:minimum", "round_even:round"),
-            *("equal:eq", "not_equal:ne", "less:lt", "less_equal:le", "greater:gt", "greater_equal:ge"),
-            *("not:invert logical_not", "and:logical_and", "or:logical_or", "elu:selu", "threshold_relu:threshold"),
-            *("hard_sigmoid:hardsigmoid", "hard_swish:hardswish"),
-        )
-    ),
 ]
+_OTHER_NAMES = {  # of the elementwise primitives
+    "add": "radd iadd",
+    "sub": "rsub isub subtract",
+    "mul": "rmul imul multiply",
+    "div": "truediv rtruediv itruediv rdiv true_divide divide",
+    "pow": "rpow ipow",
+    "floor_div": "floordiv floor_divide",
+    "floor_mod": "mod remainder",
+    "trunc_mod": "fmod",
+    "max": "maximum",
+    "min": "minimum",
+    "round_even": "round",
+    "equal": "eq",
+    "not_equal": "ne",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "not": "invert logical_not",
+    "and": "logical_and",
+    "or": "logical_or",
+    "elu": "selu",
+    "threshold_relu": "threshold",
+    "hard_sigmoid": "hardsigmoid",
+    "hard_swish": "hardswish",
+}
+_ROWS += [({_E}, primitive, names) for primitive, names in _OTHER_NAMES.items()]
 _MOVES = """
     view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze permute transpose t T mT movedim moveaxis
     swapaxes contiguous clone detach data copy expand expand_as broadcast_to repeat repeat_interleave tile cat concat

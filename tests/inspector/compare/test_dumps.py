@@ -11,6 +11,8 @@ from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.errors import FileError, UsageError
 from runtime.load import load
+from runtime.record import record_run
+from samples import FOLDER
 from tests.inspector.compare.networks import Net
 from tests.oracles import mnn
 from tests.oracles.onnx import noise
@@ -123,6 +125,36 @@ def test_a_file_that_is_cut_short_is_named(job, write, tmp_path):
     path.write_bytes(path.read_bytes()[:-4])
     with pytest.raises(FileError, match=f"{path.name}.*not 4×4 of float32"):
         compare(job, tmp_path)
+
+
+def test_a_megengine_tensor_of_an_unknown_type_is_left_out(job, tmp_path):
+    path = sorted(write_mge(tmp_path, on_device()).iterdir())[1]
+    path.write_bytes(path.read_bytes()[:4] + struct.pack("<I", 77) + path.read_bytes()[8:])
+    comparison = compare(job, tmp_path)
+    assert comparison.agrees
+    assert "does not know its data type, number 77" in " ".join(comparison.notes)
+
+
+@pytest.mark.parametrize(("end", "words"), [("Complex64_NCHW", "type Complex64"), ("Float32_NC4HW4", "layout NC4HW4")])
+def test_a_mindspore_tensor_of_an_unknown_type_or_layout_is_left_out(job, tmp_path, end, words):
+    (path,) = write_ms(tmp_path, on_device()).glob("default/*tanh*")
+    path.rename(path.with_name(path.name.replace("Float32_NCHW", end)))
+    comparison = compare(job, tmp_path)
+    assert comparison.agrees
+    assert words in " ".join(comparison.notes)
+
+
+@pytest.mark.parametrize("source", ["TFLITE", "ONNX"])
+@pytest.mark.parametrize("file", ["0_0.txt", "output.txt"])
+@pytest.mark.parametrize("is_channels_last", [False, True])
+def test_only_modulebasic_writes_a_tensorflow_models_output_channels_last(tmp_path, source, file, is_channels_last):
+    sample = Job.open(FOLDER / "shapes.mnn")
+    stem = sample.model.find_tensor("stem")
+    model = replace(sample.model, outputs=(stem,), metadata={"converted from": source})
+    job = Job(model, InputOptions(sources=(str(FOLDER / "shapes.png"),)), only=(stem,))
+    array = record_run(job.stepper()).values[stem].array
+    np.savetxt(tmp_path / file, (np.moveaxis(array, 1, -1) if is_channels_last else array).ravel())
+    assert compare(job, tmp_path).agrees == (is_channels_last == (source == "TFLITE" and file == "0_0.txt"))
 
 
 def test_text_that_lacks_a_number_is_damage_and_no_difference(job, tmp_path):
