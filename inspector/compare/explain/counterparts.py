@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from inspector.compare.constants import constants_of
+from inspector.compare.explain.fused import wrong_part
 from inspector.compare.localize import failed_op
 from inspector.compare.match.structure import landmark, linear_chain
 from inspector.compare.run import RunComparison
@@ -16,7 +17,10 @@ MAX_FUSED = 8  # ops of the reference that one op of the model can stand for
 
 
 def counterpart_op(run: RunComparison, tensor: int) -> Op | None:
-    """A fused op is paired with the last of its parts, but stands for the one that does its main work."""
+    """A fused op is paired with the last of its parts, but stands for the one that does its main work.
+
+    For the op at fault, it is the part that is wrong.
+    """
     actual, expected, pair = run.sides.actual, run.sides.expected, run.pairs.get(tensor)
     if pair is None or pair.reference not in expected.ops:
         return None
@@ -27,7 +31,8 @@ def counterpart_op(run: RunComparison, tensor: int) -> Op | None:
     for _ in range(MAX_FUSED):
         if step in expected.ops and expected.origin.get(step) == step:
             if (found := landmark(expected.work.get(step, NO_WORK))) == wanted:
-                return expected.ops[step]
+                is_fused = wanted is Kind.PRODUCT and run.fault is not None and run.fault.wrong.tensor == tensor
+                return expected.ops[wrong_part(run.sides, pair, step) if is_fused else step]
             if found:
                 break
         if not (parents := expected.parents.get(step)):
@@ -44,7 +49,7 @@ def location_of(run: RunComparison, tensor: int) -> Location:
     partner = counterpart_op(run, tensor)
     if partner is None and fault and tensor in fault.suspects and not (op and op.scope):
         partner = counterpart_op(run, fault.wrong.tensor)
-    if partner is None or own.line or not (partner.source or (partner.scope and not (op and op.scope))):
+    if partner is None or not (partner.source or (partner.scope and not (op and op.scope))):
         return own
     if partner.source is None:
         return Location(partner.module)

@@ -194,7 +194,28 @@ class _Follower:
         misfits = [
             each for each in ranked if (each.named or each.routes) and not self.sides.same_size(tensor, each.origin)
         ]
-        return [self._measured(tensor, each) for each in (*fitting, *misfits[:MAX_RIVALS])]
+        measured = [self._measured(tensor, each) for each in (*fitting, *misfits[:MAX_RIVALS])]
+        if all(each.named or each.distance < NEAR for each in measured) or len(measured) < 2:
+            return measured
+        direct = {each.origin for each in measured if each.routes and each.likeness and self._is_direct(tensor, each)}
+        return [each for each in measured if not direct or each.origin in direct or each.named or each.distance < NEAR]
+
+    def _is_direct(self, tensor: int, candidate: _Candidate) -> bool:
+        """Whether it comes from the tensor's sources alone, and by no more products.
+
+        A sum with a residual branch resembles whatever went into it, and would be taken for a tensor that is far off.
+        """
+        expected, sources = self.expected, self.trails[tensor]
+        budget = iter(range(MAX_VISITED))
+
+        def leads_on(each: int) -> bool:
+            return expected.origin.get(each) not in sources and next(budget, None) is not None
+
+        behind = {expected.origin.get(each, each) for each in expected.ancestors([candidate.origin], leads_on)}
+        behind -= sources.keys()
+        products = sum(landmark(expected.work.get(each, NO_WORK)) is Kind.PRODUCT for each in behind)
+        allowed = sum(route.landmarks.count(Kind.PRODUCT) for route in sources.values())
+        return products <= allowed and all(expected.parents.get(each) for each in behind)
 
     def _downstream(self, source: int, max_products: int) -> Iterator[tuple[int, _Route]]:
         """The reference's unsettled origins that follow from a source, nearest first."""
