@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -35,6 +36,9 @@ class SameTokens:
     def feed(self, given: Feed) -> Feed:
         other, tokens = self._other, given.tokens
         assert tokens is not None
+        new = given.values[self._decoder.tokens]
+        count = math.prod(new.shape[:-1]) if self._decoder.takes_embeddings else math.prod(new.shape[-1:])
+        self._positions = count if self._decoder.logits_index is None else 1  # that the model has logits for
         if self._state is None:
             arrays = {other.model.labels[other.tokens]: other.token_input(tokens).array}
             self._job = Job(other.model, InputOptions(arrays=arrays, generate=self._generate))
@@ -55,13 +59,13 @@ class SameTokens:
         value, names, inputs = record.values[logits], record.names, set(self._other.model.inputs)
         # Inputs of the same name hold other things here, so they must not be paired by it.
         record = replace(record, aliases=lambda tensor: () if tensor in inputs else names(tensor))
-        if self._decoder.logits_index is None or self._other.logits_index is not None or value.rank < 3:
+        if value.rank < 3 or value.shape[1] <= self._positions:
             return replace(record, outputs=(logits,))
         last, hidden = len(record.labels), {*inputs, logits}
         return replace(
             record,
-            labels=[*record.labels, f"{record.labels[logits]}[:, -1:]"],
-            values={**record.values, last: Value.of(value.array[:, -1:]).with_quant(value.quant)},
+            labels=[*record.labels, f"{record.labels[logits]}[:, -{self._positions}:]"],
+            values={**record.values, last: Value.of(value.array[:, -self._positions :]).with_quant(value.quant)},
             parents={**record.parents, last: (logits,)},
             work={**record.work, last: NO_WORK},
             outputs=(last,),
