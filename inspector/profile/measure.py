@@ -9,7 +9,7 @@ from typing import Any
 from inspector.job import Job
 from inspector.profile.attribution import mnn, onnxruntime
 from inspector.profile.readers.onnxruntime import traced_runs
-from inspector.profile.times import NodeTime, Profile
+from inspector.profile.times import NodeTime, Profile, show_seconds
 from inspector.references.base import Producer
 from inspector.references.engine import EngineProcess, engine_for
 from inspector.references.process import DriverOptions
@@ -21,9 +21,9 @@ from runtime.record import Tick
 from runtime.text import plural
 
 FEWEST_REPEATS, MOST_REPEATS, SECONDS = 5, 50, 4
+_TICK = 1 / 64 if platform.system() == "Windows" else 1e-3  # seconds, of the clock for CPU time
 _BUSY = 0.8  # Runs that got less than this share of a CPU had to wait for it.
 
-_TIME_PROFILE = "Run `timeProfile.out {0} > times.txt` on the device, and then `opscope profile {0} times.txt`."
 _CANNOT_TIME = {
     "tflite": "LiteRT's Python package reports no time for each op, so {0} cannot be timed here. On the device, run "
     "`benchmark_model --graph={0} --enable_op_profiling=true > times.txt`, and then `opscope profile {0} times.txt`.",
@@ -55,11 +55,12 @@ def measure(
     about, (walls, cpus) = result["driver"], zip(*result["plain"], strict=True)
     producer = Producer(about["name"], about["version"], about["backend"], about["settings"])
     setup = f"{str(producer).removeprefix(producer.name).strip()}, {platform.system()} {platform.machine()}"
-    notes = [*about["notes"], *notes, *_load(walls, cpus, about["backend"])]
+    plain, about_load = _plain_run(walls, cpus, producer)
+    notes = [*about["notes"], *notes, *about_load]
     if len(job.sequence) > 1:
         notes.append(f"Of the {len(job.sequence):,} runs, only {job.sequence.name(job.feed.number)} was timed.")
     method = f"the least of {plural(len(walls), 'run')}"
-    return Profile(producer.name, nodes, method, "", setup, min(walls), notes, commands)
+    return Profile(producer.name, nodes, method, "", setup, plain, notes, commands)
 
 
 def _mnn_times(model: Model, plan: Plan, result: Mapping[str, Any]) -> tuple[list[NodeTime], list[str]]:
@@ -72,8 +73,8 @@ def _mnn_times(model: Model, plan: Plan, result: Mapping[str, Any]) -> tuple[lis
         )
     if backend != "cpu":
         raise UsageError(
-            f"The {backend} back end only queues each command, and Python cannot wait for one to finish. "
-            + _TIME_PROFILE.format(name)
+            f"The {backend} back end only queues each command, and Python cannot wait for one to finish. Run "
+            f"MNN's timeProfile.out with that back end, save what it prints, and run `opscope profile {name} FILE`."
         )
     least = map(min, zip(*result["timed"], strict=True))
     nodes = [NodeTime(name, kind, seconds) for (name, kind), seconds in zip(result["commands"], least, strict=True)]
@@ -93,8 +94,11 @@ def _onnxruntime_times(model: Model, result: Mapping[str, Any]) -> tuple[list[No
     return onnxruntime.attribute(model, {key: min(each) for key, each in times.items()}, optimised), notes
 
 
-def _load(walls: Sequence[float], cpus: Sequence[float], backend: str) -> list[str]:
-    """The CPU clock of Windows ticks only 64 times a second, so short runs tell nothing."""
-    if backend != "cpu" or sum(walls) < 0.2 or (share := sum(cpus) / sum(walls)) >= _BUSY:
-        return []
-    return [f"This machine is busy: the plain runs had a CPU for only {share:.0%} of their time."]
+def _plain_run(walls: Sequence[float], cpus: Sequence[float], producer: Producer) -> tuple[float, list[str]]:
+    """On a busy machine a node sometimes runs undisturbed, but a whole run never does. CPU time omits the waits."""
+    if producer.backend != "cpu" or sum(walls) < 50 * _TICK or (share := sum(cpus) / sum(walls)) >= _BUSY:
+        return min(walls), []
+    note = f"This machine is busy: the plain runs had a CPU for only {share:.0%} of their time."
+    if producer.settings["threads"] != "1" or not 5 * _TICK <= min(cpus) < min(walls):
+        return min(walls), [note]
+    return min(cpus), [f"{note} So a plain run is given in CPU time; by the clock it took {show_seconds(min(walls))}."]

@@ -59,10 +59,10 @@ class Profile:
         """The times of a plan's commands, by position. A command that did not run by itself has none."""
         seconds: dict[int, float] = defaultdict(float)
         if self.plan is None:
-            positions = {(command.op,): at for at, command in enumerate(plan.commands)}
+            positions = {(command.op, command.type): at for at, command in enumerate(plan.commands)}
             for node in self.nodes:
-                if node.covers in positions:
-                    seconds[positions[node.covers]] += node.seconds
+                if node.covers and node.op is not None and (node.op, node.type) in positions:
+                    seconds[positions[node.op, node.type]] += node.seconds
         elif _outline(plan) == _outline(self.plan):
             seconds.update({node.command: node.seconds for node in self.nodes if node.command is not None})
         return dict(seconds)

@@ -26,11 +26,16 @@ class NodeKey:
     number: int | None  # within its graph, where Constant nodes do not count
     parent: "NodeKey | None"  # the If, Loop or Scan inside which it ran
 
+    @property
+    def is_nameless(self) -> bool:
+        return self.name == f"{self.type}_{self.number}"
+
 
 def attribute(model: Model, seconds: Mapping[NodeKey, float], optimised: Model | None) -> list[NodeTime]:
+    """The nodes come in the order in which they first ran."""
     names = _Names(model)
     nodes = [names.attributed(key, time) for key, time in seconds.items()]
-    return _OptimisedGraph(model, optimised).complete(nodes) if optimised else nodes
+    return _OptimisedGraph(model, optimised).complete(nodes, list(seconds)) if optimised else nodes
 
 
 class _Names:
@@ -45,9 +50,9 @@ class _Names:
         return NodeTime(key.name, key.type, seconds, covers[0] if covers else None, covers)
 
     def _op(self, key: NodeKey) -> Op | None:
-        parent = key.parent and self._op(key.parent)
+        parent = self._op(key.parent) if key.parent else None
         graphs = parent.subgraphs if parent else () if key.parent else (self._model.entry,)
-        if key.number is not None and key.name == f"{key.type}_{key.number}":  # the name of a node that has none
+        if key.number is not None and key.is_nameless:
             numbered = (op for graph in graphs for op in self._numbered[graph][key.number : key.number + 1])
             if len(nameless := [op for op in numbered if not op.name and op.type == key.type]) == 1:
                 return nameless[0]
@@ -92,9 +97,8 @@ class _OptimisedGraph:
         self._original = {at: labels[name] for at, name in enumerate(optimised.labels) if name in labels}
         self._constant = constant_tensors(optimised)
 
-    def complete(self, nodes: Sequence[NodeTime]) -> list[NodeTime]:
-        nodes, by_name = list(nodes), {op.name: op for op in self._optimised.ops if op.name}
-        places = {by_name[node.name].index: at for at, node in enumerate(nodes) if node.name in by_name}
+    def complete(self, nodes: Sequence[NodeTime], keys: Sequence[NodeKey]) -> list[NodeTime]:
+        nodes, places = list(nodes), self._places(keys)
         regions = FusedRegions(self._model, set(self._original.values()), {node.op for node in nodes})
         for index in sorted(places, reverse=True):  # An added node counts towards its reader, so readers come first.
             op, node = self._optimised.ops[index], nodes[places[index]]
@@ -110,6 +114,19 @@ class _OptimisedGraph:
                 node = replace(node, op=next((each for each in served if each is not None), None))
             nodes[places[index]] = node
         return nodes
+
+    def _places(self, keys: Sequence[NodeKey]) -> dict[int, int]:
+        """Where each op of the optimised graph is among the keys. Nameless ones are known only by their order."""
+        optimised = self._optimised
+        by_name = {(op.name, op.type): op.index for op in optimised.ops if op.name}
+        places = {by_name[key.name, key.type]: at for at, key in enumerate(keys) if (key.name, key.type) in by_name}
+        saved = [op for op in optimised.ops_of(optimised.entry) if not op.declares]
+        ran = [at for at, key in enumerate(keys) if key.parent is None]
+        if len(saved) == len(ran) and all(
+            op.type == keys[at].type and op.name in ("", keys[at].name) for op, at in zip(saved, ran, strict=True)
+        ):
+            places |= {op.index: at for op, at in zip(saved, ran, strict=True)}
+        return places
 
     def _fused(self, node: NodeTime, region: tuple[int, ...]) -> NodeTime:
         """Its time counts towards the op that it is named after, else one of its own type, else the last."""

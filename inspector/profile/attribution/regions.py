@@ -8,7 +8,7 @@ from runtime.model import Model
 
 
 class FusedRegions:
-    def __init__(self, model: Model, kept_tensors: Container[int], kept_ops: Container[int] = ()) -> None:
+    def __init__(self, model: Model, kept_tensors: Container[int], kept_ops: Container[int | None]) -> None:
         """The engine still has the `kept_tensors`, and runs the `kept_ops` in nodes of their own."""
         self._model, self._kept_ops = model, kept_ops
         self._view: nx.DiGraph[int] = nx.DiGraph()

@@ -22,6 +22,8 @@ def read_profile(path: Path, model: Model, plan: Callable[[], Plan], optimised: 
         if path.stat().st_size > MAX_BYTES:
             raise unreadable(path, "it is larger than 1 GiB. Profile fewer runs")
         text = path.read_text(encoding="utf-8-sig")
+    if not text.strip():
+        raise unreadable(path, "it is empty. On Android, the tool may have printed to logcat instead")
     if optimised and model.format != "onnx":
         raise UsageError("Only onnxruntime has an optimised graph.")
     with reading(path, ValueError, RecursionError):
@@ -55,7 +57,7 @@ def _expect_same_model(profile: Profile, model: Model) -> None:
     """Exporters number their ops alike, so a few names fit any model."""
     nodes = [node for node in profile.nodes if not node.name.startswith(tflite.DELEGATED)]
     fitting = [node for node in nodes if node.covers or node.op is not None]
-    if len(fitting) * 3 < len(nodes):
+    if len(fitting) * 5 < len(nodes):
         stranger = next(node for node in nodes if not node.covers and node.op is None)
         raise UsageError(
             f"{profile.file} does not seem to be a profile of {model.path.name}: only {len(fitting):,} of its "

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 _LOGCAT = r"(?:[\d-]{5,10} [\d:.]+ +(?:\d+ +\d+ )?)?[VDIWE][ /](?:tflite|litert|MNNJNI) *(?:\( *\d+\))?: ?"
 _PREFIX = re.compile(rf"^(?:{_LOGCAT})?(?:INFO: )?")
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _MOST_LOST = 1.0  # percent; the shares in a table are rounded
 
 
 def log_lines(text: str) -> list[str]:
-    return [_PREFIX.sub("", line).strip() for line in text.split("\n")]
+    """Any run of white space becomes one space, since terminals and web pages change it."""
+    return [_PREFIX.sub("", " ".join(line.split())) for line in _COLOURS.sub("", text).split("\n")]
 
 
 def stated(lines: Sequence[str], patterns: Mapping[str, str]) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from runtime.model import Model
 from runtime.plan.plan import Plan
 from runtime.value import show_shape
 
-_TITLE = re.compile(r"Sort by (node name|time cost)")
+_TITLE = re.compile(r"Sort\sby\s(node\sname|time\scost)")
 _HEADER = re.compile(r"Node Name Op Type Avg\(ms\) % Flops Rate ")
 _END = re.compile(r"Print <=\d+ slowest|Sort by time cost|$")
 _FIGURES = re.compile(r" (\d+\.\d+) (\d+\.\d+) (?:\d+\.\d+|-?nan\S*)(?: |$)")

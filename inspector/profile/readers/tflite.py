@@ -17,9 +17,9 @@ from runtime.model import Model
 
 DELEGATED = "Delegate/"  # a step of a delegate's own graph, whose number has nothing to do with the file
 
-_RUN_ORDER = re.compile(r"={3,} ?Run Order ?={3,}")
+_RUN_ORDER = re.compile(r"===\s?Run\sOrder\s?===", re.IGNORECASE)
 _REGULAR_RUNS = "Operator-wise Profiling Info for Regular Benchmark Runs"
-_SUBGRAPH = re.compile(r"Primary graph|Subgraph \(index: (\d+)[,)].*profile:|Subgraph\(index: (\d+)\)")
+_SUBGRAPH = re.compile(r"Primary graph|Subgraph \(index: (\d+)[,)].*profile:")
 _TIMINGS = re.compile(r"Timings \(microseconds\): count=(\d+) .*?(?:avg=([\d.e+]+)|curr=(\d+)(?:\(all same\))?$)")
 _GAP, _NUMBER = r"[\s,;]{1,64}", r"\d+(?:\.\d+)?(?:[eE][+-]?\d+)?"
 # The type and the name can hold commas, which the CSV does not quote. So a row is found by its two percentages.
@@ -89,14 +89,14 @@ def _tables(lines: Sequence[str]) -> dict[int, RunOrder]:
         line = raw.replace('"', "").strip(",; \t")  # A spreadsheet quotes cells, and pads short rows.
         if line.startswith("Delegate internal"):
             break
-        if _RUN_ORDER.match(line):
+        if _RUN_ORDER.search(line):
             if graph in tables:
                 raise ValueError(f"line {number} begins a second table for the same graph. Keep only one profile")
             tables[graph], in_table = RunOrder(), True
         elif line.startswith("==="):
             in_table = False
         elif found := _SUBGRAPH.match(line):
-            graph = int(found[1] or found[2] or 0)
+            graph = int(found[1] or 0)
         elif (found := _TIMINGS.search(line)) and graph in tables:
             tables[graph].runs, tables[graph].seconds = int(found[1]), float(found[2] or found[3]) / 1e6
         elif in_table and (row := _ROW.fullmatch(line)):
