@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -6,6 +7,8 @@ from inspector.cli.driver_options import driver_options
 from inspector.cli.memory_option import memory_option
 from inspector.cli.options import FILE, json_option, show, takes_job, tell, tell_assumptions
 from inspector.job import Job
+from inspector.references.base import ReferenceFailure
+from inspector.references.failure import failure_report
 from inspector.references.process import DriverOptions
 from runtime.errors import UsageError
 from runtime.plan.build import make_plan
@@ -53,6 +56,8 @@ def profile(
       opscope profile net.mnn --shape 1x3x640x640    where the time goes, and what causes each Raster
       opscope profile net.onnx -E threads=4 --tui    the times in the tree and on the map
       opscope profile net.tflite times.txt           what the phone measured
+
+    Exit status: 0 there are times, 1 the engine refused the model, aborted or hung, 2 no answer.
     """
     from inspector.profile.measure import measure
     from inspector.profile.readers import read_profile
@@ -71,7 +76,12 @@ def profile(
         times = read_profile(file, job.model, plan, optimized)
         tell(*job.model.notes)
     else:
-        times = measure(job, plan, driver, repeats)
+        try:
+            times = measure(job, plan, driver, repeats)
+        except ReferenceFailure as failure:
+            tell_assumptions(job)
+            show(failure_report(job, failure, memory), as_json)
+            sys.exit(1)
         tell_assumptions(job)
     if tui:
         from inspector.app import launch
