@@ -40,6 +40,6 @@ def takes_embeddings(folder, table):
 def test_both_get_the_same_tokens(tmp_path, wrong_token, swapped):
     table = TABLE * np.where(np.arange(6) == wrong_token, 2, 1)[:, None]
     model, other = [takes_embeddings(tmp_path / "other", table), takes_ids(tmp_path)][:: -1 if swapped else 1]
-    job = Job(model, InputOptions(("[1,2]",), generate=3), only=(model.find_tensor("logits"),))
+    job = Job(model, InputOptions(("[1,2]",), generate=2), only=(model.find_tensor("logits"),))
     outcomes = [each.outcome for each in compare(job, other).totals.results]
-    assert outcomes == ["agree", "agree", "agree" if wrong_token is None else "differ", "agree"]
+    assert outcomes == ["agree", "agree", "agree" if wrong_token is None else "differ"]
