@@ -8,7 +8,12 @@ from tests.pytorch.exports import all_exports
 from tests.pytorch.faults import with_fault
 
 FAULTS = {
-    "ResNet": [("other weights", "3.conv2"), ("no bias", "4.bn2"), ("activation", "4.relu")],
+    "ResNet": [
+        ("other weights", "3.conv2"),
+        ("no bias", "4.bn2"),
+        ("activation", "4.relu"),
+        ("other weights", "2.bn1"),
+    ],
     "MobileNetV3": [("flipped kernel", "2.depthwise.0"), ("epsilon", "2.project.1")],
     "U-Net": [("align_corners", "grow"), ("weights 3% off", "deconv")],
     "ShuffleNet detector": [("padding mode", "backbone.3.branch.1.0"), ("no bias", "box")],

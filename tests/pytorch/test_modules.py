@@ -18,6 +18,7 @@ from torch import nn
 import inspector
 from inspector.references.pytorch import PYTORCH
 from inspector.tensor_files.arrays import read_arrays
+from tests.oracles import mnn
 from tests.pytorch.exports import export
 
 X = torch.linspace(-2, 2, 96).reshape(1, 2, 6, 8).sin()
@@ -133,6 +134,13 @@ def test_a_scripted_part_counts_as_one_op(model):
     result = inspector.diff(model, module, X)
     assert result.first["reference"] == "interpolate()"
     assert "TorchScript" in result.text()
+
+
+def test_a_wrong_bias_is_not_blamed_on_the_activation_that_is_fused_with_it(tmp_path):
+    module = nn.Sequential(nn.Conv2d(2, 3, 3), nn.ReLU()).eval()
+    path = mnn.convert(export(module, {"input": X}, tmp_path / "net.onnx", "dynamo"), tmp_path / "net.mnn")
+    module[0].bias.data += 0.1
+    assert inspector.diff(path, module, X).first["module"] == "0"
 
 
 def test_a_function_around_a_module_keeps_the_modules_names(model):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from inspector.compare.match.structure import LINEAR, linear_chain
 from inspector.compare.pair import Pair, Sides
 from runtime.metrics import numbers
 from runtime.primitives.core import Kind
@@ -25,7 +26,15 @@ def wrong_part(sides: Sides, pair: Pair, product: int) -> int:
             break
         chain.append(following[0])
     same_shape = all(expected.values[each].shape == shape for each in (*chain, pair.reference))
-    if pair.reference not in chain[1:] or pair.permutation is None or not same_shape or value.quant or len(shape) < 2:
+    is_folded = all(map(sides.actual.only_moves, linear_chain(sides.actual, pair.tensor)[1:]))
+    scales = len(chain) > 1 and is_folded and expected.work[chain[1]].primitives <= LINEAR
+    if (
+        pair.reference not in chain[0 if scales else 1 :]
+        or pair.permutation is None
+        or not same_shape
+        or value.quant
+        or len(shape) < 2
+    ):
         return product
     axis = -1 if expected.values[product].layout is Layout.NHWC else 1
     channels = np.broadcast_to(np.indices(shape, sparse=True)[axis], shape)
@@ -41,7 +50,7 @@ def wrong_part(sides: Sides, pair: Pair, product: int) -> int:
     if not got.size or not _is_affine(parts[0], got, kept(channels), limit):
         return product
     same = [each for each, part in zip(chain[:-1], parts, strict=False) if np.abs(part - got).max() <= limit]
-    return chain[chain.index(same[-1]) + 1] if same else chain[1]
+    return chain[chain.index(same[-1]) + 1] if same else chain[1] if scales else product
 
 
 def _is_affine(x: Array, y: Array, groups: Array, limit: float) -> bool:

@@ -106,7 +106,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.weights: dict[int, str] = {}
         self.buffers: list[tuple[Any, Any]] = []  # with their contents before the run
         self.counts: Counter[str] = Counter()
-        self.is_busy = False
+        self.is_busy = self.is_in_composite = False
 
     @contextmanager
     def watching(self, module: Any) -> Iterator[None]:
@@ -141,8 +141,12 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if self.is_busy:
             return function(*args, **kwargs)
         if name in COMPOSITES and hasattr(torch.overrides, "redispatch_function"):
-            with self:
-                return torch.overrides.redispatch_function(function, types, args, kwargs)
+            self.is_in_composite = True
+            try:
+                with self:
+                    return torch.overrides.redispatch_function(function, types, args, kwargs)
+            finally:
+                self.is_in_composite = False
         name = function.__self__.__name__ if name == "__get__" else name.partition(".")[0]
         operands = [tensor for _, tensor in _tensors_in([args, kwargs])]
         in_place = bool(IN_PLACE.fullmatch(name) or kwargs.get("inplace") or kwargs.get("out") is not None)
@@ -194,6 +198,9 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def keep_results(self, call: dict[str, Any], results: Sequence[Any]) -> None:
         module, source = self.place()
+        if self.is_in_composite:  # MultiheadAttention uses the weights of its out_proj, and never calls that module.
+            weights = set(self.weights.values())
+            module = next((name.rpartition(".")[0] for name in call["inputs"] if name in weights), module)
         name = self.unique(".".join(filter(None, (module, call["function"].strip("_")))) + "()")
         names = [name] if len(results) == 1 else [f"{name}[{slot}]" for slot in range(len(results))]
         self.calls.append({"name": name, **call, "outputs": names, "module": module, "source": source})
