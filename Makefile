@@ -22,6 +22,7 @@ docs: $(VENV)/.run
 	$(BIN)/python -m docs.make_ops
 	$(BIN)/python -m docs.make_commands
 	$(BIN)/python -m docs.make_screenshots
+	$(BIN)/python -m docs.make_animation
 
 $(VENV)/.run: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,30 +1,23 @@
 """Remakes the screenshots in images/ from the real screen: `python -m docs.make_screenshots`."""
 
 import asyncio
-from pathlib import Path
 
-import resvg_py
-
+from docs.camera import IMAGES, screenshot, wait_until_idle
 from inspector.app.app import DebuggerApp
 from inspector.compare.diff import compare
 from inspector.debugger.core import Debugger
 from inspector.job import Job
 from samples import FOLDER
 
-IMAGES = Path(__file__).with_name("images")
-
 
 async def shoot(name: str, debugger: Debugger, size: tuple[int, int], command: str, keys: str) -> None:
     app = DebuggerApp(debugger, [command])
     async with app.run_test(size=size) as pilot:
         for key in ["escape", *keys.split()]:
-            await pilot.pause(0.1)
-            while app.busy:
-                await pilot.pause(0.05)
+            await wait_until_idle(app, pilot)
             await pilot.press(key)
         await pilot.pause(1)
-        svg = app.export_screenshot(title="opscope").replace("Fira Code", "DejaVu Sans Mono")
-    (IMAGES / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))
+        (IMAGES / f"{name}.png").write_bytes(screenshot(app))
 
 
 async def main() -> None:
