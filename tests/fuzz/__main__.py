@@ -38,6 +38,7 @@ GUIDES = {  # the packages and modules whose coverage guides each target
     **dict.fromkeys(
         ("dumps", "manifests"), ("inspector.tensor_files", "inspector.references.dumps", "inspector.compare")
     ),
+    "profiles": ("inspector.profile",),
     "expressions": ("inspector.debugger",),
 }
 

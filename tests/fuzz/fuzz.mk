@@ -1,5 +1,5 @@
 # `make fuzz` fuzzes each target for ten CPU minutes; `make fuzz FUZZ_TARGETS=mnn FUZZ_SECONDS=60` does less.
-FUZZ_TARGETS ?= onnx tflite mge ms mnn weights bundles scopes cuts inputs configs dumps manifests expressions
+FUZZ_TARGETS ?= onnx tflite mge ms mnn weights bundles scopes cuts inputs configs profiles dumps manifests expressions
 FUZZ_SECONDS ?= 600
 export FUZZ_FOLDER ?= .fuzz
 

@@ -104,7 +104,7 @@ def _change(message, field, value, names, rng):
 def by_word(data, rng, vocabulary):
     """For text, and for file names and headers: put another word, number or sign in the place of one, or before it."""
     for _ in range(rng.choice((1, 1, 2, 4))):
-        if words := list(_WORD.finditer(data, 1, 1500)):
+        if words := list(_WORD.finditer(data, 1, 4000)):
             old = rng.choice(words)
             new = rng.choice((str(rng.choice((*_WIDE_EDGES, *_FLOATS, 10**30))), rng.choice(vocabulary))).encode()
             new = rng.choice((new, new, rng.choice(words)[0], new + rng.choice(_JOINTS) + old[0]))

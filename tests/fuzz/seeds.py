@@ -30,10 +30,12 @@ _OPERANDS = "None ... () [] [[]] True : ::-1 $out $in1 #0 %0 %9 #3 1j 'a' ones(9
 _KEYS = "input output weight role index tensor command slot op padded_channels quantization widened_from calls driver"
 _PATHS = "/ . ; ___tr4 * ? [ ] ' #1 %1 0-9 – _1 __ Default torch.nn.Linear_fc [0] :0 \\ t1 layers"
 _CONFIGS = "id2label vocab embedding_file alpha_dtype fp16 background ByteLevel , ; : ' ٣ ²"
+_TIMES = "Raster Loop If WHILE Delegate/ _raster_1 _token_1 model_run 1e999 0.000 -nan % , [ ] ٣ ²"
 VOCABULARY = {
     "scopes": _PATHS.split(),
     "inputs": [*f'{_TYPES} F8_E8M0 C64 BOOL U64 , ; " # #N/A nan(ind) 1e 0,5 -0 ٣'.split(), "\n", "\r", "\t"],
     "configs": [*_CONFIGS.split(), "\n", "\t"],
+    "profiles": [*_TIMES.split(), "9" * 400, "\n", "\t"],
     "manifests": [*f"{_TYPES} {_KEYS} path error . getitem max dropout copy_".split(), "watched output"],
     "dumps": f"{_TYPES} Bool Int8 UInt64 Float16 Float64 NCHW NC4HW4 input output raster Input pack True".split(),
     "expressions": [

@@ -12,6 +12,7 @@ import soundfile
 from runtime.formats.flat_copy import flatbuffer
 from tests.fuzz.packing import packed
 from tests.fuzz.targets import INPUTS
+from tests.inspector.profile.device_logs import benchmark_log, run_order, time_profile, trace
 from tests.runtime.test_load import SMALL
 
 _TABLES = (
@@ -86,8 +87,18 @@ def _configs():
         yield _json(1, "tokenizer.json", document)
 
 
+def _profiles():
+    commands = [("stem.conv", "Convolution [ DT_INT8 ] ", 2), ("shrink2.conv_raster_0", "Raster", 4)]
+    yield packed(0, {"a.txt": time_profile(commands).replace("inputDims: ", "inputDims: 1 3 9 9").encode()})
+    rows = [("QUANTIZE", 1, 1, "[image_int8]:0"), ("TfLiteXNNPackDelegate", 2, 2, "[edges]:30")]
+    for csv in (False, True):
+        yield packed(1, {"a.txt": benchmark_log(run_order(rows, csv=csv), csv=csv).encode()})
+    nodes = [("fused stem.conv", "Conv", 0, 0, 9), ("stem_nchwc", "Conv", 1, 9, 5), ("Relu_2", "Relu", 2, 20, 5)]
+    yield packed(2, {"a.json": trace(nodes[:1], [*nodes, ("split1", "Loop", 3, 19, 9)]).encode()})
+
+
 def _json(number, name, document, others=None):
     return packed(number, {name: json.dumps(document).encode(), **(others or {})})
 
 
-SEEDS = {"bundles": _bundles, "scopes": _scopes, "inputs": _inputs, "configs": _configs}
+SEEDS = {"bundles": _bundles, "scopes": _scopes, "inputs": _inputs, "configs": _configs, "profiles": _profiles}

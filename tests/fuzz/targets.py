@@ -24,11 +24,14 @@ from inspector.debugger.views.listing import Listing
 from inspector.export.atomic_write import check_folder_target
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
+from inspector.profile.readers import read_profile
+from inspector.profile.report import profile_report
 from runtime.errors import OpscopeError
 from runtime.formats.registry import FORMATS
 from runtime.graph.cuts import Cutter
 from runtime.graph.selection import summarise_ops
 from runtime.load import load
+from runtime.plan.build import make_plan
 from runtime.value import Quantization
 from tests.fuzz.packing import unpacked
 from tests.inspector.inputs.models import taking, tensor
@@ -42,6 +45,7 @@ SUBJECTS = (
     "tests/runtime/formats/mge/containers/v2.mge",
     "tests/runtime/formats/ms/recorded/int8.ms",
 )
+PROFILED = ("samples/shapes.mnn", "samples/stripes.tflite", "samples/shapes.onnx")
 # The inputs that tables, recordings and arrays are read for.
 INPUTS = (
     *(tensor(shape=shape) for shape in ((2, 3), (None, None), (1, None, 2), (None,), None, (), (1, 16))),
@@ -180,6 +184,14 @@ def configs(data, folder):
             Job(decoder).stepper()
 
 
+def profiles(data, folder):
+    """Read the first file as a profile from a device, and report on it."""
+    if files := unpacked(data, folder):
+        profiled, plan = _planned(PROFILED[data[0] % len(PROFILED)])
+        with refusable():
+            _shown(profile_report(profiled, read_profile(files[0], profiled, lambda: plan)))
+
+
 def dumps(data, folder):
     """Unpack a folder of tensor files, and use it as a reference and as an input."""
     job, files = _subject(data), unpacked(data, folder / "dump")
@@ -204,13 +216,14 @@ def expressions(data, _):
 
 
 TARGETS = {name: partial(model, name) for name in FORMATS}
-TARGETS |= {each.__name__: each for each in (weights, bundles, scopes, cuts, inputs, configs, dumps, expressions)}
+TARGETS |= {each.__name__: each for each in (weights, bundles, scopes, cuts, expressions)}
+TARGETS |= {each.__name__: each for each in (inputs, configs, profiles, dumps)}
 TARGETS["manifests"] = dumps  # with other seeds
 
 
 def stays_in_the_folder(line):
     """Whether a command can name no file outside the working folder, and start no other program."""
-    leads_out = re.search(r"[/\\~]|\.\.|[a-zA-Z]:[a-zA-Z_.]|engine|\.py|--python", line)
+    leads_out = re.search(r"[/\\~]|\.\.|[a-zA-Z]:[a-zA-Z_.]|engine|\.py|--python|^\s*prof", line)
     return not leads_out or COMMANDS.find(line.split()[0]).name in _OPENS_NO_FILE
 
 
@@ -221,6 +234,12 @@ def _subject(data):
 @cache
 def subject(number):
     return Job.open(ROOT / SUBJECTS[number])
+
+
+@cache
+def _planned(name):
+    job = Job.open(ROOT / name)
+    return job.model, make_plan(job.model, job.shapes())
 
 
 def _saved(data, path):
