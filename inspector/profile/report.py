@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
+from heapq import heappop, heappush
 from typing import Any
 
 from inspector.analysis.moves import explanation, moves_by_position, op_types
@@ -74,9 +75,9 @@ def _parts(model: Model, nodes: Sequence[NodeTime], limit: int) -> list[tuple[st
     def scope_of(node: NodeTime) -> Scope:
         return model.scopes[node.op or 0]
 
-    done, parts = list[tuple[str, list[NodeTime]]](), {Scope(): list(nodes)}
+    done, parts = list[tuple[str, list[NodeTime]]](), [(0.0, Scope(), list(nodes))]
     while parts:
-        group = parts.pop(scope := max(parts, key=lambda scope: _seconds(parts[scope])))
+        _, scope, group = heappop(parts)
         children: dict[Scope, list[NodeTime]] = defaultdict(list)
         for node in group:
             children[scope_of(node)[: len(scope) + 1]].append(node)
@@ -85,7 +86,8 @@ def _parts(model: Model, nodes: Sequence[NodeTime], limit: int) -> list[tuple[st
             continue
         if own := children.pop(scope, None):
             done.append((f"{'.'.join(scope)} (its own ops)" if scope else "", own))
-        parts |= children
+        for child, members in children.items():
+            heappush(parts, (-_seconds(members), child, members))
     return done
 
 
@@ -149,7 +151,8 @@ class _Tables:
         title = f"Rasters by cause: {show_seconds(_seconds(rasters))}, {self._share(rasters)} of the time"
         slowest = rows[0][0][0]
         worst = replace(moves[slowest.command or 0], seconds=slowest.seconds)
-        return [*self._table(title, (">rasters", "route", "cause", "module"), rows), *explanation(model, plan, worst)]
+        columns = (">rasters", "route", "cause", "module" if any(cells[-1] for _, cells in rows) else "")
+        return [*self._table(title, columns, rows), *explanation(model, plan, worst)]
 
     def unattributed(self, nodes: Sequence[NodeTime]) -> list[Block]:
         lost = [node for node in nodes if node.op is None]

@@ -159,6 +159,19 @@ def test_the_answer_says_when_the_times_do_not_add_up(run, tmp_path):
     assert "50 µs (50%) cannot be attributed" in out
 
 
+@pytest.mark.parametrize(
+    ("children", "rows"),
+    [(2, ["10 µs 1 body.0", "10 µs 1 body.1"]), (11, ["110 µs 11 body"])],
+)
+def test_a_module_is_split_if_its_children_fit(run, tmp_path, children, rows):
+    names = [*(f"/body/body.{at}/Neg" for at in range(children)), "/head/Neg"]
+    nodes = [node("Neg", f"t{at}", f"t{at + 1}", name=name) for at, name in enumerate(names)]
+    path = save(make_model(nodes, {"t0": np.ones(1, np.float32)}, f"t{len(names)}"), tmp_path / "net.onnx")
+    _, out, _ = run(path, trace([(name, "Neg", at, 10 * at, 10) for at, name in enumerate(names)]))
+    table = out.partition("By module\n")[2].partition("\n\n")[0].splitlines()[1:]
+    assert [" ".join(word for word in line.split() if "%" not in word) for line in table] == [*rows, "10 µs 1 head"]
+
+
 def without(text, word):
     return "\n".join(line for line in text.splitlines() if word not in line)
 
