@@ -19,6 +19,7 @@ from inspector.job import Job, Run
 from runtime.errors import RunError
 from runtime.execute import Stepper
 from runtime.formats.registry import FORMATS
+from runtime.metrics import MASK
 from runtime.precision import Precision
 from runtime.primitives.core import SMALL
 from runtime.record import Tick
@@ -26,6 +27,7 @@ from runtime.value import Value
 
 Check = Callable[[OpRun], Iterable[Finding]]
 KEPT_BYTES = 256 << 20  # of a run's tensors, for the engine bugs that depend on contents
+LARGE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,7 +55,7 @@ class CheckedRun:
     failure: RunError | None = None
     warnings: list[Finding] = field(default_factory=list)
     bounds: set[int] = field(default_factory=set)
-    values: dict[int, Value] = field(default_factory=dict)  # past KEPT_BYTES, only the outputs keep their contents
+    values: dict[int, Value] = field(default_factory=dict)  # Large ones may have lost their contents.
     variables: Mapping[int, Value] = field(default_factory=dict)
 
     def outputs(self, job: Job) -> dict[int, Value]:
@@ -79,16 +81,25 @@ def checked_run(job: Job, precision: Precision | None, tick: Tick, checks: Seque
         for run in op_runs(stepper, tick):
             found.variables = run.state.variables
             for index, value in run.results.items():
-                room -= value.nbytes
-                is_kept = room > 0 or index in wanted or value.size <= SMALL
+                is_kept = index in wanted or value.size <= SMALL or (room > 0 and not _is_plain_activation(value))
+                room -= value.nbytes * is_kept
                 found.values[index] = value if is_kept else value.without_data()
             if not (first := found.first or found.detector.in_results(run)):
                 found.warnings += (each for check in checks for each in check(run))
                 found.bounds.update(used_as_bounds(run))
+            elif not found.first:  # An engine may clamp the operands that made the first NaN or Inf.
+                found.values.update({index: value for index, value in run.operands.items() if index in found.values})
             found.first = first
     except RunError as error:
         found.failure = error
     return found
+
+
+def _is_plain_activation(value: Value) -> bool:
+    """The engine bugs that depend on contents concern indices, masks, NaN and Inf, so these are not worth keeping."""
+    if value.nbytes < LARGE_BYTES or value.dtype != np.float32 or value.data is None:
+        return False
+    return bool(MASK < value.array.min() < value.array.max() < np.inf)
 
 
 class InputChecker:

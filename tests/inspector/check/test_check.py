@@ -352,3 +352,18 @@ class TestHalfPrecision:
     def test_tiny_probabilities_may_round_unless_all_vanish(self, x, kind):
         first = checked(lambda net: net.Sigmoid("x"), x, "fp16")["first"]
         assert (first and first["kind"]) == kind
+
+
+def test_of_large_tensors_the_engine_rules_see_only_those_around_an_inf(monkeypatch):
+    seen = set()
+
+    def bugs(model, values):
+        seen.update(model.labels[index] for index, value in values.items() if value.data is not None and value.rank)
+        return []
+
+    def build(net):
+        net.Exp(net.Mul(net.Abs("x", name="plain"), 100.0, name="operand"), name="overflow")
+
+    monkeypatch.setitem(FORMATS, "onnx", replace(FORMATS["onnx"], engine_bugs=bugs))
+    checked(build, noise(600, 600))
+    assert seen == {"x", "operand", "overflow"}

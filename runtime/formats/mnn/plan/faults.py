@@ -137,7 +137,20 @@ def _blit_misplaces(region: Region, packed: Region, source: Place, target: Place
     same_planes = source.n == target.n == 1 and source.a == target.a
     if (same_planes and region.is_copy and _whole_planes(region, source.a)) or region.count > MAX_COMPARED:
         return False
+    if _is_channel_broadcast(region, packed, source, target, pack):
+        return False
     return _compared_blit(replace(region, origin=0), replace(packed, origin=0), source, target, pack)
+
+
+def _is_channel_broadcast(region: Region, packed: Region, source: Place, target: Place, pack: int) -> bool:
+    """One number for each channel fills its plane. This is common and large, and is known to be blitted rightly."""
+
+    def fills(each: Region, planes: int) -> bool:
+        axes = merged([Axis(planes, 1, target.a), Axis(target.a, 0, 1)])
+        return each.src.offset == each.dst.offset == 0 and merged(each.axes) == axes
+
+    blocks = -(-target.c // pack)
+    return source == (1, target.c, 1) and target.n == 1 and fills(region, target.c) and fills(packed, blocks)
 
 
 def _whole_planes(region: Region, area: int) -> bool:
