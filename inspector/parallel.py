@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
-import click
-
 from inspector.job import Job, Run
+from inspector.progress import status_line
 from runtime.errors import OpscopeError
 
 if TYPE_CHECKING:
@@ -30,7 +28,7 @@ def map_runs(
     label: str | None = None,
     in_flight: int = IN_FLIGHT,
 ) -> Iterator[T]:
-    """The function's result for each run, in order. With a `label`, a terminal shows a progress bar.
+    """The function's result for each run, in order. With a `label`, a terminal shows the progress.
 
     Independent runs go to the executor, and at most `in_flight` of them are under way or waiting to be taken. For
     other processes, the function and its results must pickle. Runs that carry state always stay in this process.
@@ -42,12 +40,15 @@ def map_runs(
 
 
 def with_progress(items: Iterable[T], length: int, label: str | None) -> Iterator[T]:
-    """The same items, with a bar on standard error if that is a terminal and there are several."""
-    if label is None or length < 2 or not sys.stderr.isatty():
+    """The same items. If there are several, the progress line counts them."""
+    if label is None or length < 2:
         yield from items
         return
-    with click.progressbar(items, length, label, file=sys.stderr, show_pos=True) as bar:
-        yield from bar
+    with status_line() as say:
+        say(f"{label} input 1 of {length:,}")
+        for done, item in enumerate(items, 1):
+            yield item
+            say(f"{label} input {min(done + 1, length):,} of {length:,}")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The one way to run a single op. The stepper, shape inference, replays and the analyses all come through here."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -20,6 +21,17 @@ _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueErro
 
 class ControlFlow(Exception):
     """The op leads into a subgraph, so only a stepper can run it."""
+
+
+@dataclass(slots=True)
+class LatestCall:
+    """Where the process is in a model. Only a display of progress reads it."""
+
+    op: int = 0
+    ops: int = 0  # in that op's model
+
+
+latest_call = LatestCall()
 
 
 @np.errstate(all="ignore")  # NaN and Inf are results here, not accidents
@@ -44,6 +56,7 @@ def call_op(model: Model, op: Op, value_of: ValueOf, precision: Precision | None
     def operand(index: int) -> Value:
         return read_operand(model, op, index, value_of(index), precision)
 
+    latest_call.op, latest_call.ops = op.index, len(model.ops)
     inputs = tuple([None if index is None else operand(index) for index in op.inputs])
     weights = {role: operand(index) for role, index in op.weights.items()} if op.weights else {}
     if op.run is None:

@@ -16,6 +16,7 @@ from typing import TextIO
 
 import click
 
+from inspector.progress import progress_line
 from inspector.signals import exiting_on_signals
 from runtime.errors import OpscopeError
 from runtime.files_read import forget_paths_read
@@ -36,7 +37,7 @@ class _Commands(click.Group):
         return found if isinstance(found, click.Command) else None
 
     def invoke(self, ctx: click.Context) -> object:
-        with _cut_short():
+        with _cut_short(), progress_line.shown():
             return super().invoke(ctx)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -11,8 +11,8 @@ from click.core import ParameterSource
 from inspector.check.check import check_inputs, keep_advice
 from inspector.check.report import debugger_commands, findings_report
 from inspector.cli.options import jobs_option, json_option, show, takes_job, tell_assumptions
-from inspector.cli.status import status_line
 from inspector.job import Job
+from inspector.progress import status_line
 from inspector.report import Report
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from inspector.inputs.feed import InputOptions
 from inspector.inputs.images import FITS
 from inspector.job import Job
 from inspector.parallel import process_pool
+from inspector.progress import progress_line
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime import precision
@@ -145,13 +146,15 @@ def takes_job(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def show(report: Report, as_json: bool = False) -> None:
     if text := report.json() if as_json else report.text():
-        click.echo(text)
+        with progress_line.hidden():
+            click.echo(text)
 
 
 def tell(*sentences: str) -> None:
     """Remarks go to standard error, so that standard output holds only the answer."""
     for sentence in sentences:
-        click.echo(printable(sentence), err=True)
+        with progress_line.hidden():
+            click.echo(printable(sentence), err=True)
 
 
 def tell_assumptions(job: Job) -> None:

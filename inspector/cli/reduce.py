@@ -8,10 +8,10 @@ import click
 from inspector.cli.driver_options import driver_options
 from inspector.cli.memory_option import memory_option
 from inspector.cli.options import FILE, json_option, show, takes_job, tell_assumptions
-from inspector.cli.status import status_line
 from inspector.compare.run import Settings
 from inspector.cut.folder import check_target
 from inspector.job import Job
+from inspector.progress import status_line
 from inspector.reduce.reduction import find_fault, reduce_fault
 from inspector.references.engine import EngineProcess, engine_for
 from inspector.references.process import DriverOptions

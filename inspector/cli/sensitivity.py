@@ -10,8 +10,8 @@ import click
 from inspector.check.check import check_inputs
 from inspector.check.report import first_fault_lines
 from inspector.cli.options import FILE, jobs_option, json_option, show, takes_job, tell_assumptions
-from inspector.cli.status import status_line
 from inspector.job import Job
+from inspector.progress import status_line
 from inspector.report import Report
 from inspector.sensitivity.half_precision import half_precision_sensitivity
 from inspector.sensitivity.passes import DataSet
