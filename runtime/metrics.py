@@ -9,7 +9,7 @@ import numpy as np
 from runtime.value import Array, Value, is_float
 
 FLOOR = 1e-6  # `error` is never divided by less
-MASK = -9999.0  # attention masks use -10000 and below for "never"
+MASK = -9900.0  # Masks use -10000 and below for "never", and a score may have been added to that.
 FLOAT32_ROUNDING = 4e-6  # of an element's own magnitude: some thirty units in the last place
 
 MIN_SLICE = 4  # fewer elements do not show a scale
@@ -119,12 +119,9 @@ def scaled_errors(got: Array, want: Array, gaps: Array, *, rounding: float, nois
     if not (excess > 0).any():
         return np.zeros_like(gaps)
     scales = np.minimum(SLICE_MARGIN * _local_scales(want, magnitudes), peak)
-    if (
-        gaps.max() >= 1
-        and (whole := (got == np.rint(got)) & (want == np.rint(want)) & (magnitudes < 2 / rounding)).any()
-    ):
+    if gaps.max() >= 1 and (whole := (got == np.rint(got)) & (want == np.rint(want))).any():
         for axes in (None, *slice_axes(want.shape)):  # Ids and counts are often held in floats, and must be equal.
-            ids = whole.all(axes, keepdims=True)
+            ids = whole.all(axes, keepdims=True) & (magnitudes < 2 / rounding)
             scales, excess = np.where(ids, np.minimum(scales, 1), scales), np.where(ids, gaps, excess)
     return np.asarray(np.maximum(excess, 0) / np.maximum(scales, peak * 1e-30 + 1e-44))
 
@@ -138,10 +135,10 @@ def slice_axes(shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
 
 def _local_scales(want: Array, magnitudes: Array) -> Array:
     """The smallest of the element's own size, the tensor's range, and the ranges of the slices through the element."""
-    flat = magnitudes.ravel("K")
+    flat = (magnitudes if want.min() > MASK else magnitudes[want > MASK]).ravel("K")
     sample = flat[:: flat.size // _SAMPLES | 1]
     sample = sample[sample > 0]
-    if not sample.size and not (sample := flat[flat > 0]).size:
+    if not sample.size and not (sample := magnitudes[magnitudes > 0]).size:
         return np.full_like(want, np.inf)
     small, typical = np.sort(sample)[[sample.size // 10, sample.size // 2]].tolist()
     scales = magnitudes + 10 * small

@@ -15,7 +15,7 @@ from runtime.metrics import is_discrete, is_numeric
 from runtime.model import Op, Trait
 from runtime.primitives.core import Application, Kind, recording
 from runtime.spill import Spill
-from runtime.value import Value, is_float
+from runtime.value import Shape, Value, is_float
 
 K = TypeVar("K")
 Tick = Callable[[], None]  # It is called after each step, and may raise to interrupt the run.
@@ -84,6 +84,8 @@ class RunRecord:
     @cached_property
     def origin(self) -> Mapping[int, int]:
         """The tensor that first held the same numbers, before any reshape, transpose or exact conversion."""
+        if self.stepper is None and not self.has_edges:
+            return _first_of_equals(self.values)
         origin: dict[int, int] = {}
         for tensor, value in self.values.items():
             source = self.converted_from(tensor)
@@ -129,6 +131,17 @@ def _reachable(edges: Mapping[int, Sequence[int]], start: Iterable[int], through
         found.update(fresh)
         waiting += filter(through, fresh)
     return found
+
+
+def _first_of_equals(values: Mapping[int, Value]) -> dict[int, int]:
+    """A dump has no edges, but it repeats arrays: a hook on a module sees what the hook on its last child saw."""
+    origin, firsts = dict[int, int](), dict[tuple[Shape, bytes], int]()
+    for tensor, value in values.items():
+        array = value.array
+        first = firsts.setdefault((array.shape, array.flat[:: array.size // 256 | 1].tobytes()), tensor)
+        is_repeat = first != tensor and not value.quant and np.array_equal(values[first].array, array)
+        origin[tensor] = first if is_repeat else tensor
+    return origin
 
 
 def _is_exact(source: Value, result: Value) -> bool:

@@ -10,8 +10,10 @@ from enum import StrEnum
 import numpy as np
 
 from inspector.compare.localize import failed_op
+from inspector.compare.match.dump import is_in_order, with_repeats
 from inspector.compare.run import RunComparison
 from inspector.inputs.sources import listed
+from inspector.references.base import Trust
 from runtime.errors import Unsupported
 from runtime.formats.registry import FORMATS
 from runtime.metrics import numbers
@@ -74,6 +76,26 @@ def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
                 "To compare only what it has, name its outputs with --only."
             )
             yield Remark("lost output", Outcome.DIFFER, message)
+        elif not expected.outputs and not missing and run.wrong is None and (left := _entries_left_over(run)):
+            message = (
+                f"The model has nothing for {listed([expected.labels[each] for each in left])} in {name}, so it may "
+                "have lost an output or its last ops. To compare only what it has, name its outputs with --only."
+            )
+            yield Remark("lost output", Outcome.NO_ANSWER, message)
+
+
+def _entries_left_over(run: RunComparison) -> list[int]:
+    """A dump does not say what the outputs are. They come last, unless it holds nothing else."""
+    actual, expected, claims = run.sides.actual, run.sides.expected, run.reference_run.claims
+    if expected.has_edges or run.reference_run.by_engine or not is_in_order(run.sides, run.pairs):
+        return []
+    known = [pair.reference for pair in run.pairs.values()]
+    known += [entry for entry, claim in claims.items() if claim.tensor is not None or claim.trust is not Trust.NAMED]
+    outputs, used = {actual.origin.get(each) for each in run.wanted}, with_repeats(run.sides, known)
+    computed = {tensor: pair for tensor, pair in run.pairs.items() if actual.origin[tensor] in actual.ops}
+    inner = [pair for tensor, pair in computed.items() if actual.origin[tensor] not in outputs]
+    end = max((expected.position[run.pairs[each].reference] for each in run.wanted if inner), default=-1)
+    return [each for each in expected.copies if each not in used and expected.position[each] > end]
 
 
 def _unsampled_randomness(run: RunComparison) -> Iterator[Remark]:

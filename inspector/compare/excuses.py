@@ -15,29 +15,34 @@ from runtime.record import NO_WORK, RunRecord
 from runtime.value import Array, Quantization, Value
 
 CHANCE = 5.5  # standard errors; honest samples lie further out about once in ten million tests
-MAX_TIED_ROWS, MAX_TIED_SHARE = 8, 0.05  # of the rows that an op chooses from; the larger bound holds
+MAX_TIED_ROWS, MAX_TIED_SHARE = 2, 0.05  # of the rows that an op chooses from; the larger bound holds
 MAX_STEP_SHARE = 0.1  # of a product's results, that another way of rounding moves by a step
 _SUMS = {"add", "sub", "reduce_sum", "reduce_mean", "average_pool"}
 
 
 def is_another_sample(sides: Sides, pair: Pair) -> bool:
     """Whether the reference's numbers could come from the distribution that the model's op samples."""
-    actual, op = sides.actual, sides.actual.ops.get(pair.tensor)
-    if pair.agrees or op is None or Trait.RANDOM not in op.traits or actual.stepper is None:
+    if (sampler := _sampler(sides.actual, pair.tensor)) is None or (samples := sides.aligned_reference(pair)) is None:
         return False
-    if (samples := sides.aligned_reference(pair)) is None:
-        return False
-    with recording() as tape:
-        run_op(actual.stepper.model, op, actual.value_of)
-    sampler = next(each for each in tape if each.kind is Kind.RANDOM)
-    a, b = (each.item() for each in sampler.operands)
-    mean, deviation, reach = (
-        (a, b, CHANCE + 1.5) if sampler.name == "normal" else ((a + b) / 2, (b - a) / 12**0.5, 1.74)
-    )
+    if other := _sampler(sides.expected, pair.reference):  # A few samples cannot show what the file states.
+        return sampler == other
+    name, a, b = sampler
+    mean, deviation, reach = (a, b, CHANCE + 1.5) if name == "normal" else ((a + b) / 2, (b - a) / 12**0.5, 1.74)
     scores, count = (samples.astype(np.float64) - mean) / deviation, samples.size
     # The cube root of a mean of squares is nearly normal (Wilson and Hilferty), even for a few samples.
     spread = (np.square(scores).mean() ** (1 / 3) - 1 + 2 / (9 * count)) / math.sqrt(2 / (9 * count))
     return bool(np.abs(scores).max() <= reach and max(abs(scores.mean()) * math.sqrt(count), abs(spread)) <= CHANCE)
+
+
+def _sampler(record: RunRecord, tensor: int) -> tuple[str, float, float] | None:
+    """The distribution that a tensor was sampled from, with its two parameters."""
+    if (op := record.ops.get(tensor)) is None or Trait.RANDOM not in op.traits or record.stepper is None:
+        return None
+    with recording() as tape:
+        run_op(record.stepper.model, op, record.value_of)
+    sampler = next(each for each in tape if each.kind is Kind.RANDOM)
+    a, b = (float(np.float32(each.item())) for each in sampler.operands)
+    return sampler.name, a, b
 
 
 def is_tie(sides: Sides, pairs: Pairs, pair: Pair) -> bool:

@@ -94,6 +94,13 @@ class Sides:
         runs = self.actual, self.expected
         return any(value.quant and run.varies(tensor) for run in runs for tensor, value in run.values.items())
 
+    @cached_property
+    def has_half_precision(self) -> bool:
+        """Whether either side holds results in 16-bit floats. A precision that is only simulated does not count."""
+        runs = self.actual, self.expected
+        types = {value.dtype for run in runs for tensor, value in run.values.items() if run.varies(tensor)}
+        return any(dtype.name in _EPSILONS for dtype in types)
+
     def same_size(self, tensor: int, reference: int) -> bool:
         return self.actual.values[tensor].size == self.expected.values[reference].size
 

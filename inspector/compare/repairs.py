@@ -52,7 +52,7 @@ def find_repair(sides: Sides, suspects: Sequence[int], wrong: Pair, tick: Tick) 
     if len(suspects) > MAX_SUSPECTS:
         return None
     trial = _RepairTrial(sides, wrong, tick)
-    for changes in (_other_operators, _other_orders, _other_functions, _other_sign):
+    for changes in (_left_out, _other_operators, _other_orders, _other_functions, _other_sign):
         for tensor in floats:
             for words, array in changes(actual, tensor):
                 if not np.array_equal(array, numbers(actual.values[tensor])) and trial.mends(tensor, array):
@@ -123,6 +123,13 @@ def _operands(record: RunRecord, tensor: int) -> list[Array]:
     return [numbers(each) for each in values if each and is_numeric(each) and (is_float(each.dtype) or each.quant)]
 
 
+def _left_out(record: RunRecord, tensor: int) -> Iterator[Change]:
+    """Ops with two operands are left to `_other_operators` and `other_constant`, which say more."""
+    operands = _operands(record, tensor)
+    if len(operands) not in (0, 2) and operands[0].shape == record.values[tensor].shape:
+        yield "were left out", operands[0]
+
+
 def _other_operators(record: RunRecord, tensor: int) -> Iterator[Change]:
     operands, shape = _operands(record, tensor), record.values[tensor].shape
     if len(operands) == 2 and record.work[tensor].kinds == {Kind.ELEMENTWISE}:
@@ -131,7 +138,7 @@ def _other_operators(record: RunRecord, tensor: int) -> Iterator[Change]:
                 yield words, np.broadcast_to(function(*operands), shape)
             except ValueError:  # The op broadcasts by a rule of its own.
                 return
-    elif record.does_nothing(tensor):
+    elif operands and record.does_nothing(tensor):
         yield "negated its operand", -operands[0]
 
 
@@ -140,10 +147,10 @@ def _other_functions(record: RunRecord, tensor: int) -> Iterator[Change]:
     if not operands or operands[0].shape != record.values[tensor].shape or Kind.PRODUCT in work.kinds:
         return
     if not work.kinds and not record.does_nothing(tensor):
-        yield "were left out", operands[0]
         return
     x = operands[0]
-    yield "were left out", x
+    if len(operands) == 2:
+        yield "were left out", x
     if "softmax" in work.primitives:
         for axis in range(x.ndim):
             powers = np.exp(x - x.max(axis, keepdims=True))

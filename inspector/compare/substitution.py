@@ -68,13 +68,13 @@ class _SubstitutionSearch:
 
     def _by_the_dumps_order(self) -> Iterator[Experiment]:
         """The entries that follow the last right one come first. Each is tried on the suspects that resemble it, then
-        on the earliest that feed nothing right, and last on right tensors that may have lost an activation.
+        on the earliest that feed nothing right, and last on right tensors that may lack an op after them.
 
         An entry among right ones mostly has no counterpart at all, so fewer suspects are tried for it.
         """
         actual, expected, wrong = self.actual, self.expected, self.wrong
-        end = expected.position[wrong.reference] if wrong else len(expected.values)
-        entries = [each for each in expected.values if each not in self.proven and expected.position[each] != end]
+        end = expected.position[expected.origin[wrong.reference]] if wrong else len(expected.values)
+        entries = [each for each in expected.copies if each not in self.proven and expected.position[each] != end]
         last = max((place for each in self.proven if (place := expected.position[each]) < end), default=-1)
         following = [each for each in entries if expected.position[each] > last][:MAX_ENTRIES]
         earlier = [each for each in reversed(entries) if expected.position[each] < last][:REACH]
@@ -87,14 +87,14 @@ class _SubstitutionSearch:
             unproven = [each for each in fitting if each not in cleared][:REACH]
             likeness = {each: self.sides.likeness(each, entry) for each in dict.fromkeys(unproven + fitting[-REACH:])}
             related = sorted((i for i in likeness if likeness[i].related), key=lambda each: likeness[each].distance)
-            right = [each for each in related if each in self.partner]
+            right = [each for each in reversed(fitting) if each in self.partner]
             related = [each for each in related if each not in self.partner]
             tries = (
                 [*related[:3], *unproven[: REACH // 2], *right[:2]]
                 if entry in following
                 else [*related[:3], *unproven[:1]]
             )
-            for tensor in dict.fromkeys(tries):
+            for tensor in sorted(dict.fromkeys(tries), key=cleared.__contains__):
                 yield from self._in_best_order(tensor, [entry])
 
     def _along_the_graph(self) -> Iterator[Experiment]:
@@ -155,14 +155,16 @@ class _SubstitutionSearch:
         return [each for each in reversed(_nearest(expected, found)) if expected.origin[each] != own]
 
     def _could_move(self, tensor: int, reference: int) -> bool:
-        """A copy cannot have been meant to give new values."""
+        """A copy cannot have been meant to give new values, unless the reference's copy of its name holds them."""
         origin = self.expected.origin[reference]
+        if origin != reference and set(self.actual.names(tensor)).intersection(self.expected.names(reference)):
+            return True
         return origin == self.partner.get(self.actual.origin[tensor]) or _moves(self.expected, origin)
 
     def _could_compute(self, tensor: int, reference: int) -> bool:
         """Whether an op might have been meant to give this: the same kind of result, or its own with one more step."""
         expected, partner, origin = self.expected, self.partner.get(tensor), self.expected.origin[reference]
-        if partner is None or origin == partner:
+        if partner is None or origin in self.proven:  # The model has that too, so it is a reader that is miswired.
             return partner is None
         if expected.parents[origin] == expected.parents[partner]:
             return landmark(expected.work.get(origin, NO_WORK)) == landmark(self.actual.work[tensor])

@@ -1,5 +1,6 @@
 """Which of the pairs that differ is a fault, and which differ only by rounding."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ MARGIN = 3  # Up to so many tolerances of a tensor's largest value, an engine's 
 QUANTISATION_NOISE = 0.03  # the same margin for a model with 8-bit tensors
 DOMINANCE = 10  # An error so many times another makes that other one irrelevant.
 MAX_OUTPUT_STEPS, MAX_OUTPUT_DRIFT = 2, 0.02  # what single quantisation steps may add up to at an output
+HALF_PRECISION_DRIFT = 10  # tolerances that the rounding of 16-bit floats may add up to at an output
 MAX_ENGINE_DRIFT = 0.05  # the same in an engine's run; right int8 kernels of MNN and XNNPACK reach 0.025
 
 
@@ -31,7 +33,13 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...], *, by_engine: boo
     harmful = sides.actual.ancestors([*(pair.tensor for pair in spoilt), *open_ends])
     candidates, stepped, gross = list[tuple[Pair, float]](), False, False
     for pair in differing:
+        source = pairs.get(sides.actual.origin[pair.tensor], pair)
+        if source is not pair and source.differs and pair.tensor not in wanted:
+            continue  # A copy adds no error. If its order is wrong, that shows in the op that reads it.
         replayed, own = isolator.replayed(pair.tensor) or (sides, pair)
+        if own.agrees and candidates and pair.permutation and pair.error == math.inf and not sides.is_quantised:
+            gross = True  # A small fault has led to NaN, and the pairs of NaN tensors are mere guesses.
+            break
         if own.agrees or pair.tensor in sides.carried:  # A difference in the state is from the runs before.
             continue
         if pair.tensor in sides.actual.ops and is_step_rounding(replayed, own):
@@ -43,11 +51,14 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...], *, by_engine: boo
         if gross:
             break
     if gross or (candidates and not spoilt):
-        largest = max(size for _, size in candidates)
         rivals = candidates[-1:] if gross and sides.is_quantised else candidates
+        largest = max(size for _, size in rivals)
         wrong = next(pair for pair, size in rivals if DOMINANCE * size >= largest)
         return Judgement(_excused(sides, pairs, before=wrong), wrong)
-    if not candidates and all(stepped and _is_within_steps(sides, pair, by_engine) for pair in spoilt):
+    slack = HALF_PRECISION_DRIFT * sides.tolerance * sides.has_half_precision
+    if not candidates and all(
+        pair.error <= slack or (stepped and _is_within_steps(sides, pair, by_engine)) for pair in spoilt
+    ):
         return Judgement(_excused(sides, pairs))
     return _drift(sides, pairs, isolator, harmful)
 

@@ -105,3 +105,12 @@ def test_classes_are_compared_by_top_class_and_divergence(form):
     same, divergence = class_agreement(form([[0.2, 0.8], [0.6, 0.4]]), form([[0.2, 0.8], [0.25, 0.75]]))
     assert same.tolist() == [True, False]
     assert divergence == pytest.approx([0, 0.25 * math.log(0.25 / 0.6) + 0.75 * math.log(0.75 / 0.4)])
+
+
+def test_logits_are_judged_apart_from_a_majority_of_masked_ones():
+    logits = noise(2, 50) + np.where(np.arange(50) % 20, -1e4, 0)
+    assert scaled(logits + 0.3, logits) > TOLERANCE
+
+
+def test_ids_must_be_equal_beside_one_that_is_too_large_to_tell():
+    assert scaled([101, 50258, 1e6, 20045], [101, 50257, 1e6, 20045]) > TOLERANCE

@@ -1,10 +1,10 @@
 """A comparison as Markdown for a bug tracker. It names files without their folders, and holds no weights."""
 
-import re
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 from inspector.compare.comparison import Comparison
+from inspector.markdown import fenced
 from inspector.references.model import model_details
 from inspector.report import Report
 from runtime.text import printable
@@ -25,9 +25,8 @@ def bug_report(comparison: Comparison, app_input: Report | None = None) -> str:
     ]
     parts = ["\n".join(map(printable, facts)), comparison.report(ROWS, weights=False).text()]
     body = "\n\n".join([*parts, app_input.text()] if app_input else parts)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])  # Names may hold backticks.
     source = f"The model was run by opscope {version('opscope')} in its own NumPy runtime."
-    return f"## opscope diff\n\n{source}\n\n{fence}text\n{body}\n{fence}\n"
+    return f"## opscope diff\n\n{source}\n\n{fenced(body)}\n"
 
 
 def _about(role: str, name: str, details: Sequence[str]) -> Iterator[str]:

@@ -30,6 +30,7 @@ def causes(answer: Answer, fault: Fault) -> Iterator[str]:
         yield "It lies in a loop and holds the last iteration, so the fault may be anywhere in the loop's body."
     if pair.error <= sides.tolerance:
         yield "Its own error is within the tolerance, but it is by far the largest, and later ops amplify it."
+    yield from _other_operands(run, fault)
     yield from _near_ties(actual, fault)
     yield from _approximations(run, run.drift or [pair.tensor])
     if run.drift is not None:
@@ -54,6 +55,24 @@ def _same_values(sides: Sides, pair: Pair) -> Iterator[str]:
             yield "Both hold the same values in the same order, and only the shape differs."
         else:
             yield "Both hold the same values, in another order."
+
+
+def _other_operands(run: RunComparison, fault: Fault) -> Iterator[str]:
+    """Both sides start from tensors that are right, but not from the same ones."""
+    actual, expected = run.sides.actual, run.sides.expected
+    partner = {actual.origin[i]: expected.origin[pair.reference] for i, pair in run.pairs.items() if pair.agrees}
+    own = {partner[each]: each for each in _read_by(actual, fault.span.actual) if each in partner}
+    other = _read_by(expected, fault.span.expected) & set(partner.values())
+    if (extra := own.keys() - other) and (lacking := other - own.keys()):
+        wanted = next(tensor for tensor in partner if partner[tensor] in lacking)
+        yield (
+            f"It is computed from {actual.labels[own[min(extra)]]!r}, but the reference's is computed from what the "
+            f"model holds in {actual.labels[wanted]!r}."
+        )
+
+
+def _read_by(record: RunRecord, tensors: list[int]) -> set[int]:
+    return {record.origin.get(parent, parent) for tensor in tensors for parent in record.parents.get(tensor, ())}
 
 
 def _near_ties(actual: RunRecord, fault: Fault) -> Iterator[str]:

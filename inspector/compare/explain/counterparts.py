@@ -49,7 +49,8 @@ def location_of(run: RunComparison, tensor: int) -> Location:
     partner = counterpart_op(run, tensor)
     if partner is None and fault and tensor in fault.suspects and not (op and op.scope):
         partner = counterpart_op(run, fault.wrong.tensor)
-    if partner is None or not (partner.source or (partner.scope and not (op and op.scope))):
+    is_author = run.sides.expected.stepper is None  # A module knows its own names, which a file may lose in fusion.
+    if partner is None or not (partner.source or (partner.scope and (is_author or not (op and op.scope)))):
         return own
     if partner.source is None:
         return Location(partner.module)

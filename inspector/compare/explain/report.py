@@ -103,9 +103,13 @@ def _no_difference(answer: Answer, weights: bool) -> Iterator[Block]:
     over = f" on {plural(len(totals.results), run.job.sequence.unit)}" if len(totals.results) > 1 else ""
     worst = max((totals.tensors[each].scaled for each in run.wanted if each in totals.tensors), default=0)
     outputs = f"the outputs within {show_number(worst, 2)}" if worst else "the outputs equal but for rounding"
+    if any(
+        run.pairs[each].verdict is Verdict.TIE for each in run.sides.actual.ancestors(run.wanted) & run.pairs.keys()
+    ):
+        outputs += " once a tie is broken the reference's way"
     yield Line(f"{subject}{over}: {within}, and {outputs}.", "heading")
     if worst > run.sides.tolerance:
-        yield "That is over the tolerance, but only by rounding: on the reference's inputs, no op is off by more than a step."
+        yield "That is over the tolerance, but only by rounding: on the reference's inputs, no op is off by more than that."
     if both_files:
         yield "Both files ran in opscope's runtime, so this does not show that an engine runs them correctly."
     yield from _remarks(answer, 1)

@@ -17,9 +17,10 @@ _GROSS = 0.25  # an error that no rounding or quantisation explains
 
 def confirmed(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Pairs:
     """`pairs` are in the model's order, and so is the answer."""
-    if all(pair.agrees for pair in pairs.values()):
-        return pairs
     actual, kept = sides.actual, Pairs()
+    only_rounded = actual.stepper and actual.stepper.precision and actual.parents == sides.expected.parents
+    if only_rounded or all(pair.agrees for pair in pairs.values()):
+        return pairs
     ends = actual.ancestors([*wanted, *_read_by_ops_that_never_ran(sides)])
     before = _errors_before(sides, pairs)
     following: dict[int, list[Pair]] = {}  # for each tensor, itself if it has a pair, or else the next pairs

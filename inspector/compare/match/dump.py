@@ -1,7 +1,7 @@
 """Pairing by what a dump offers: names that point to the model's tensors, and the order in which it was written."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from inspector.compare.pair import Basis, Pair, Pairs, Sides
 from inspector.compare.permutation import SAME_ORDER
@@ -39,7 +39,7 @@ def named_pairs(sides: Sides, claims: Claims, pairs: Pairs) -> Pairs:
     """Tensors that agree with nothing go to the entry of their name. Of several, as a module's and its parent's, the
     nearest is taken.
     """
-    proven = {pair.reference for pair in pairs.values() if pair.agrees}
+    proven = with_repeats(sides, (pair.reference for pair in pairs.values() if pair.agrees))
     entries = grouped((tensor, entry) for entry, tensor in _claimed(sides, claims, Trust.NAMED) if entry not in proven)
     return {
         tensor: min((sides.loosely(tensor, entry, Basis.NAME) for entry in named), key=lambda pair: pair.error)
@@ -52,10 +52,11 @@ def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int
     """The last entries that agree with nothing go to the outputs, and the others to the nearest related tensor."""
     actual, expected = sides.actual, sides.expected
     partner = {pair.reference: pair.tensor for pair in pairs.values()}
+    used = with_repeats(sides, partner)
     loose = dict.fromkeys(
         entry
         for entry in expected.values
-        if entry not in partner
+        if entry not in used
         if (claim := claims.get(entry)) is None or (claim.trust is Trust.NAMED and claim.tensor not in pairs)
     )
     paired = {actual.origin[tensor] for tensor in pairs}
@@ -63,8 +64,11 @@ def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int
         (actual.values[each].size, each) for each in actual.copies if actual.varies(each) and each not in paired
     )
     outputs = [tensor for tensor in wanted if tensor in actual.values and actual.origin[tensor] not in paired]
-    found = _last_to_outputs(sides, list(loose), outputs)
+    has_inner = any(pair.agrees and tensor in actual.ops for tensor, pair in pairs.items())
+    found = _to_outputs(sides, list(loose), outputs, in_order=has_inner and is_in_order(sides, pairs))
     partner |= {pair.reference: tensor for tensor, pair in found.items()}
+    used = with_repeats(sides, partner)
+    loose = {entry: None for entry in loose if entry not in used and expected.origin[entry] == entry}
     taken, place = {actual.origin[tensor] for tensor in found}, -1  # The place is how far the dump has come.
     for entry in (each for each in expected.values if each in partner or each in loose):
         if entry in partner:
@@ -73,30 +77,56 @@ def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int
         group = free.get(expected.values[entry].size, [])
         start = min(bisect_right(group, place, key=actual.position.__getitem__), max(len(group) - MAX_RIVALS, 0))
         rivals = {each: sides.likeness(each, entry) for each in group[start : start + MAX_RIVALS] if each not in taken}
-        if related := [each for each in rivals if rivals[each].related]:
+        if related := [each for each in rivals if rivals[each].related and (each in actual.ops or place < 0)]:
             tensor = min(related, key=lambda each: rivals[each].distance)
             found[tensor], place = sides.loosely(tensor, entry, Basis.VALUE), actual.position[tensor]
             taken.add(tensor)
     return found
 
 
-def _last_to_outputs(sides: Sides, loose: list[int], outputs: list[int]) -> Pairs:
-    """By likeness, then by size. A single output takes the very last entry even if its size is another."""
+def with_repeats(sides: Sides, entries: Iterable[int]) -> set[int]:
+    expected = sides.expected
+    return {each for origin in {expected.origin[entry] for entry in entries} for each in expected.copies[origin]}
+
+
+def is_in_order(sides: Sides, pairs: Pairs) -> bool:
+    """Whether the dump was written as the model ran: each entry that is right comes after those that it is made from.
+
+    The inputs do not count, since a script may save them last.
+    """
+    actual, expected, latest = sides.actual, sides.expected, dict[int, int]()
+    for tensor in (each for each in actual.values if each in actual.ops):
+        latest[tensor] = max((latest.get(parent, -1) for parent in actual.parents.get(tensor, ())), default=-1)
+        if (pair := pairs.get(tensor)) and pair.agrees and actual.varies(tensor):
+            places = [expected.position[each] for each in expected.copies[expected.origin[pair.reference]]]
+            if places[-1] < latest[tensor]:
+                return False
+            latest[tensor] = max(latest[tensor], places[0])
+    return True
+
+
+def _to_outputs(sides: Sides, loose: list[int], outputs: list[int], *, in_order: bool) -> Pairs:
+    """An output takes an entry that agrees with it. Failing that, it takes one of the last entries if the dump is in
+    order, or else the nearest, or any of its shape. A single output takes the very last even if its size is another.
+    """
     expected, found = sides.expected, Pairs()
-    last = [entry for entry in loose if len(expected.values) - expected.position[entry] <= MAX_RIVALS * len(outputs)]
+    ends = list(expected.values)[-len(outputs) :]
     for tensor in reversed(outputs):
-        likeness = {entry: sides.likeness(tensor, entry) for entry in reversed(last) if sides.same_size(tensor, entry)}
-        related = sorted(
-            (entry for entry in likeness if likeness[entry].related), key=lambda each: likeness[each].distance
-        )
-        final = [entry for entry in reversed(last) if len(expected.values) - expected.position[entry] <= len(outputs)]
-        fitting = [entry for entry in final if entry in likeness]
-        if len(outputs) == 1 and not fitting:
-            fitting = [entry for entry in final if expected.values[entry].rank == sides.actual.values[tensor].rank]
-        is_only = len(outputs) == 1 and fitting and fitting[0] in related
-        if choices := fitting if is_only else related or fitting:
+        own = sides.actual.values[tensor]
+        sized = [entry for entry in reversed(loose) if sides.same_size(tensor, entry)][:MAX_RIVALS]
+        likeness = {entry: sides.likeness(tensor, entry) for entry in sized}
+        related = sorted((each for each in sized if likeness[each].related), key=lambda each: likeness[each].distance)
+        choices = [each for each in sized if sides.strictly(tensor, each, Basis.VALUE).agrees]
+        last = [each for each in sized if each in ends]
+        if in_order:
+            choices += [each for each in related if each in ends] + last + related
+        else:
+            choices += related + last + [each for each in sized if expected.values[each].shape == own.shape]
+        if len(outputs) == 1:
+            choices += [each for each in ends if each in loose and expected.values[each].rank == own.rank]
+        if choices:
             found[tensor] = sides.loosely(tensor, choices[0], Basis.VALUE)
-            last.remove(choices[0])
+            loose.remove(choices[0])
     return found
 
 
