@@ -61,7 +61,7 @@ def _attributes(matching: OpMatching, op: Op, rival: Op) -> Iterator[Detail]:
             found += [("version", op.version, rival.version)] * (op.version != rival.version)
     for key, was, now in found:
         text = f"{key}={_setting(now)}" if was is None else f"{key} {_setting(was)} → {_setting(now)}"
-        yield Detail(f"other {key}", text)
+        yield Detail(f"{key} set" if was is None else f"other {key}", text)
 
 
 def _setting(value: Any) -> str:
@@ -85,6 +85,8 @@ def _by_size(matching: OpMatching, index: int, other: int) -> Iterator[tuple[int
     """Ops of other types keep their weights in other slots, beside scales and axes that only one of them has."""
     old, new = matching.old, matching.new
     main = old.weight(index), new.weight(other)
+    if max(_size(old, main[0]) or 0, _size(new, main[1]) or 0) <= SPELT_OUT:
+        main = None, None
     if None not in main:
         yield main
 
@@ -109,23 +111,28 @@ def _constant(matching: OpMatching, tensor: int | None, other: int | None, same_
     if old.digest(tensor) is not None and old.digest(tensor) == new.digest(other):
         return
     before, after = old.contents(tensor), new.contents(other)
+    if (tensor in old.unreadable or other in new.unreadable) and _size(old, tensor) == _size(new, other):
+        return
     if before is None or after is None or not (is_numeric(before) and is_numeric(after)):
         yield Detail("another constant", "another constant")
         return
     is_plain = not is_weight(before) or before.size == 1
     noun = "constant" if is_plain else "1-D weights" if before.rank == 1 else "weights"
     storage = old.storage(tensor), new.storage(other)
-    if not is_plain and all(storage) and storage[0] != storage[1]:
+    if is_recoded := not is_plain and all(storage) and storage[0] != storage[1]:
         yield Detail(f"{noun} {_kind(storage[0])} → {_kind(storage[1])}", f"{noun} {storage[0]} → {storage[1]}")
+        if is_discrete(before) != is_discrete(after):  # These integers get their scale from another op.
+            return
     same_order = before.shape == after.shape or _squeezed(before) == _squeezed(after)
     error = _error(numbers(after), numbers(before).reshape(after.shape)) if same_order else None
     if error == 0 and is_discrete(before) == is_discrete(after):
         if same_type and (before.shape != after.shape or (before.dtype != after.dtype and is_plain)):
             yield Detail(f"{noun} of another form", f"{noun} {_form(before)} → {_form(after)}")
-    elif max(before.size, after.size) <= SPELT_OUT and (same_order or same_type):
+    elif max(before.size, after.size) <= SPELT_OUT and (same_order or same_type) and not is_recoded:
         yield Detail("another constant", f"constant {_spelt(before)} → {_spelt(after)}")
     elif before.size != after.size:
-        yield Detail(f"{noun} of another shape", f"{noun} {show_shape(before.shape)} → {show_shape(after.shape)}")
+        if same_type or not is_recoded:  # Otherwise they are packed, and have been reported as that.
+            yield Detail(f"{noun} of another shape", f"{noun} {show_shape(before.shape)} → {show_shape(after.shape)}")
     else:
         yield from _other_values(matching, noun, numbers(before), numbers(after), error)
 
@@ -179,24 +186,24 @@ def reads_another(matching: OpMatching, tensor: int | None, other: int | None) -
     old, new = matching.old, matching.new
     if tensor is None or other is None:
         return old.source(tensor) in old.main or new.source(other) in new.main
-    (node, slot), (rival, rival_slot) = (
-        _paired_source(old, tensor, matching.partner),
-        _paired_source(new, other, matching.original),
-    )
+    (node, slot), (rival, rival_slot) = _paired_source(matching, old, tensor), _paired_source(matching, new, other)
     if node is None or rival is None:
         return False
-    same_op = matching.partner[node] == rival or matching.is_identical(node, rival)
+    partner, identity = matching.partner[node], matching.new_identity
+    same_op = identity[partner] == identity[rival] or matching.is_identical(node, rival)
     return not same_op or (matching.same_format and slot != rival_slot)
 
 
-def _paired_source(side: OpGraph, tensor: int, paired: dict[int, int]) -> tuple[int | None, int]:
+def _paired_source(matching: OpMatching, side: OpGraph, tensor: int) -> tuple[int | None, int]:
     """The paired node that a tensor comes from, past unpaired ops with one operand, and which of its results it is."""
     for _ in range(MAX_SKIPPED):
         if (node := side.source(tensor)) is None:
             break
         op = side.model.ops[node] if node >= 0 else None
-        if node in paired:
-            return node, op.writes.index(tensor) if op and tensor in op.writes else 0
+        if op and tensor not in op.writes:  # an input of a subgraph, which some formats pass and others capture
+            break
+        if (paired := matching.paired_twin(side, node)) is not None:
+            return paired, op.writes.index(tensor) if op else 0
         if op is None or len(operands := [each for each in op.reads if side.source(each) in side.main]) != 1:
             break
         tensor = operands[0]
@@ -237,6 +244,10 @@ def _kind(storage: str) -> str:
     return storage.partition(",")[0]
 
 
+def _size(side: OpGraph, tensor: int | None) -> int | None:
+    return shape.size if (shape := side.shape_of(tensor)) else None
+
+
 def _squeezed(value: Value) -> list[int]:
     return [size for size in value.shape if size != 1]
 
@@ -247,4 +258,4 @@ def _form(value: Value) -> str:
 
 def _spelt(value: Value) -> str:
     text = ", ".join(show_number(each, 7) for each in value.real.ravel().tolist())
-    return text if value.size == 1 else f"[{text}]"
+    return text if value.size == 1 else f"[{short(text, 48)}]"

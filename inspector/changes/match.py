@@ -14,7 +14,8 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from enum import Enum, auto
+from functools import cache, cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -30,10 +31,19 @@ from runtime.model import Model
 from runtime.primitives.core import Kind
 from runtime.record import grouped
 
-MIN_DISTINCTIVE = 8  # elements of a weight that can identify its op
+MIN_DISTINCTIVE = 4  # elements of a weight that can identify its op
 SAME_WEIGHTS = 0.05  # Fingerprints this near are those of one weight, rounded.
 
 Fits = Callable[[int, int], bool]
+
+
+class _Reach(Enum):
+    """Where a candidate may lie, counted from the partner of a paired op before it."""
+
+    NEXT = auto()  # directly after it, as the op itself does
+    SAME_DEPTH = auto()  # after as many products as the op itself
+    SAME_END = auto()  # directly after it, or further on, if both ops lead to the same pair
+    ANY = auto()
 
 
 def paired_inputs(old: Model, new: Model) -> dict[int, int]:
@@ -78,6 +88,16 @@ class OpMatching:
         """Whether the two compute the same from the same."""
         return self.old_identity[node] == self.new_identity[other]
 
+    def paired_twin(self, side: OpGraph, node: int) -> int | None:
+        """The node if it is paired, or else a paired one that computes the same. Optimisers keep one of such twins."""
+        paired, identity = (self.partner, self.old_identity) if side is self.old else (self.original, self.new_identity)
+        return node if node in paired else self._paired_by_identity.get((side, identity.get(node)))
+
+    @cached_property
+    def _paired_by_identity(self) -> Mapping[tuple[OpGraph, Hashable], int]:
+        sides = (self.old, self.old_identity, self.partner), (self.new, self.new_identity, self.original)
+        return {(side, identity[node]): node for side, identity, paired in sides for node in identity if node in paired}
+
     def _pair(self, pairs: Iterable[tuple[int, int]]) -> None:
         for node, other in pairs:
             self.partner[node], self.original[other] = other, node
@@ -116,7 +136,11 @@ class OpMatching:
 
     def _weight_key(self, side: OpGraph, index: int) -> Hashable | None:
         """It does not depend on the order of the elements, which differs between formats."""
-        found = self._fingerprint(side, index) if index in side.main else None
+        found = (
+            self._fingerprint(side, index)
+            if index in side.main and _weight_size(side, index) >= MIN_DISTINCTIVE
+            else None
+        )
         return (f"{found[0]:.4g}", *found[2:]) if found and found[2] != found[3] else None
 
     def _follow_graphs(self) -> None:
@@ -125,31 +149,33 @@ class OpMatching:
         def landmark(index: int) -> Kind | None:
             return work.landmark if (work := old.work(index)) else None
 
-        tiers: list[tuple[Callable[[int], bool], Fits]] = [
-            (lambda index: landmark(index) is Kind.PRODUCT, self._does_same_work),
-            (lambda index: landmark(index) not in (None, Kind.MOVE), self._is_alike),
-            (lambda index: True, self._is_alike),
-            (lambda index: True, self._has_same_type),
+        passes: list[tuple[Callable[[int], bool], Fits, _Reach]] = [
+            (lambda index: landmark(index) is Kind.PRODUCT, self._does_same_work, _Reach.SAME_DEPTH),
+            (lambda index: landmark(index) is Kind.PRODUCT, self._does_same_work, _Reach.ANY),
+            (lambda index: True, self._is_alike, _Reach.NEXT),
+            (lambda index: landmark(index) not in (None, Kind.MOVE), self._is_alike, _Reach.SAME_END),
+            (lambda index: True, self._is_alike, _Reach.SAME_END),
+            (lambda index: True, self._has_same_type, _Reach.SAME_END),
         ]
-        for tier, (takes, fits) in enumerate(tiers):
+        for takes, fits, reach in passes:
             ops = [index for index in old.ops if index not in self.partner and index in old.main and takes(index)]
-            self._follow(ops, old.main, new.main, fits, is_sure=tier == 0)
-            self._follow(ops[::-1], old.main.reverse(copy=False), new.main.reverse(copy=False), fits, is_sure=tier == 0)
+            self._follow(ops, old.main, new.main, fits, reach)
+            self._follow(ops[::-1], old.main.reverse(copy=False), new.main.reverse(copy=False), fits, reach)
         constant = [index for index in reversed(old.ops) if index not in old.main]
-        self._follow(constant, old.flow.reverse(copy=False), new.flow.reverse(copy=False), self._has_same_type)
+        backwards = old.flow.reverse(copy=False), new.flow.reverse(copy=False)
+        self._follow(constant, *backwards, self._has_same_type, _Reach.SAME_END)
 
     def _follow(
-        self, ops: Iterable[int], graph: nx.DiGraph[int], other: nx.DiGraph[int], fits: Fits, is_sure: bool = False
+        self, ops: Iterable[int], graph: nx.DiGraph[int], other: nx.DiGraph[int], fits: Fits, reach: _Reach
     ) -> None:
-        """Pair each op with one that follows from the partners of the nearest paired ops before it.
-
-        Unless the work alone `is_sure` evidence, it must also lead to the same op, or directly follow the partner.
-        """
+        """Pair each op with one that follows from the partners of the nearest paired ops before it."""
         old, new = _Walker(self.old, graph, self.partner), _Walker(self.new, other, self.original)
         for index in (each for each in ops if each not in self.partner):
             detours: dict[int, tuple[int, int, int]] = {}
             for source, wanted in islice(old.paired_around(index, back=True), MAX_SOURCES):
                 for node, route in new.walk(self.partner[source]):
+                    if reach is _Reach.NEXT and max(route.steps, wanted.steps) > 1:
+                        break
                     if node not in self.original and node >= 0 and fits(index, node):
                         detour = abs(route.products - wanted.products), abs(route.steps - wanted.steps), route.steps
                         detours[node] = min(detours.get(node, detour), detour)
@@ -157,7 +183,7 @@ class OpMatching:
             ranked = []
             for node, detour in detours.items():
                 strays = ends.isdisjoint(each for each, _ in new.paired_around(node))
-                if is_sure or not strays or detour == (0, 0, 1):
+                if _is_within(reach, detour, strays):
                     gap = self._weight_gap(index, node) if len(detours) > 1 else 0
                     misfit = _weight_size(self.old, index) != _weight_size(self.new, node)
                     doubts = gap > SAME_WEIGHTS, detour[0], misfit, not self._has_same_size(index, node), strays
@@ -218,6 +244,12 @@ class OpMatching:
         return float(np.abs(np.subtract(before, after)).max() / (np.abs([before, after]).max() or 1))
 
 
+def _is_within(reach: _Reach, detour: tuple[int, int, int], strays: bool) -> bool:
+    if reach is _Reach.SAME_DEPTH:
+        return detour[0] == 0
+    return reach is _Reach.ANY or not strays or detour == (0, 0, 1)
+
+
 class _Distance(NamedTuple):
     products: int  # that lie between the two nodes
     steps: int
@@ -259,6 +291,5 @@ def _weight_size(side: OpGraph, index: int) -> int:
 
 
 def _weight_fingerprint(side: OpGraph, index: int) -> Fingerprint | None:
-    tensor = side.weight(index) if _weight_size(side, index) >= MIN_DISTINCTIVE else None
-    value = None if tensor is None else side.contents(tensor)
+    value = None if (tensor := side.weight(index)) is None else side.contents(tensor)
     return fingerprint(numbers(value)) if value and is_numeric(value) else None

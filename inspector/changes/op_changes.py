@@ -14,11 +14,14 @@ from inspector.changes.details import GAINS_CONSTANT, GAINS_OPERAND, Detail, det
 from inspector.changes.match import OpMatching
 from inspector.changes.op_graph import OpGraph
 from inspector.compare.match.structure import LINEAR, MAX_RIVALS
+from runtime.graph.weights import is_weight
 from runtime.primitives.core import Kind
 from runtime.primitives.elementwise import UNARY
 from runtime.record import grouped
 
-_ACTIVATIONS = frozenset({*UNARY, "clip"} - LINEAR)
+_ROUNDING = 0.02  # A weight that is no further off has been quantised, and not scaled.
+_QUANTISING = {"abs", "sign", "floor", "ceil", "trunc", "round_even", "round_away"}  # as some ops do on the way
+_ACTIVATIONS = frozenset({*UNARY, "clip"} - LINEAR - _QUANTISING)
 
 
 class ChangeKind(StrEnum):
@@ -55,7 +58,9 @@ def op_changes(matching: OpMatching) -> list[Change]:
         details = list(details_of(matching, index, other))
         fused, split = list[int](), list[int]()
         if index in old.main and other in new.main and not matching.is_identical(index, other):
-            scaled = any(each.error for each in details) or len(old.constants(index)) != len(new.constants(other))
+            scaled = any((each.error or 0) > _ROUNDING for each in details) or _vectors(old, index) != _vectors(
+                new, other
+            )
             fused = _taken_in(old, index, new, other, old_places, scaled)
             split = [] if fused else _taken_in(new, other, old, index, new_places, scaled)
             if any(_scales(side, ops) for side, ops in ((old, fused), (new, split))):  # New weights go without saying.
@@ -109,6 +114,12 @@ def _chain(
             return
         if work.computes and node not in side.auxiliary:
             yield node, work.computes
+
+
+def _vectors(side: OpGraph, index: int) -> int:
+    """How many of an op's constants are weights of several elements. One more is a bias."""
+    shapes = map(side.shape_of, side.constants(index).values())
+    return sum(each.size > 1 and is_weight(each) for each in shapes if each)
 
 
 def _scales(side: OpGraph, ops: Sequence[int]) -> bool:

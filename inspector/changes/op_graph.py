@@ -61,6 +61,7 @@ class OpGraph:
         self.flow.add_edges_from(self._edges())
         self.main: nx.DiGraph[int] = self.flow.copy()  # without the arithmetic on constants and shapes
         self.main.remove_nodes_from([index for index in self.ops if self._is_constant(model.ops[index])])
+        self.unreadable: set[int] = set()  # weights that the file lacks, as far as they have been asked for
         self.work = cache(self._work)
         self.digest = cache(self._digest)
 
@@ -94,7 +95,7 @@ class OpGraph:
     def contents(self, tensor: int, depth: int = MAX_FOLDED) -> Value | None:
         """A constant with its contents, also where ops compute it from stored ones."""
         if (known := self.shape_of(tensor)) and known.data is not None:
-            return known
+            return None if self.digest(tensor) and tensor in self.unreadable else known
         if not depth or tensor not in self.constant or tensor not in self.model.producer:
             return None
         op = self.model.ops[self.model.producer[tensor]]
@@ -170,7 +171,11 @@ class OpGraph:
         stored = self.model.tensors[tensor].stored_value()
         if stored is None:
             return None
-        array = np.ascontiguousarray(stored.array)
+        try:
+            array = np.ascontiguousarray(stored.array)
+        except OpscopeError:
+            self.unreadable.add(tensor)
+            return stored.shape, stored.dtype.name
         data = array.reshape(-1).view(np.uint8).data if is_numeric(stored) else repr(array.tolist()).encode()
         return stored.shape, stored.dtype.name, self.storage(tensor), grid_key(stored.quant), _sha1(data)
 

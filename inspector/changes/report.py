@@ -37,7 +37,7 @@ def changes_report(found: ModelChanges, everything: bool = False) -> Report:
         blocks += ["", _totals(found), *[""] * bool(rows)]
         blocks += first_rows(("", "", ""), rows, len(rows) if everything else INTERFACE_ROWS) if rows else []
         blocks += _each_change(found) if everything else _summed(found)
-    notes = [Line(text, "note") for text in _notes(found)]
+    notes = [Line(text, "note") for text in dict.fromkeys(_notes(found))]
     return Report([*blocks, *[""] * bool(notes and found.any), *notes], _data(found))
 
 
@@ -195,6 +195,9 @@ def _notes(found: ModelChanges) -> Iterator[str]:
             yield f"Metadata: {'; '.join(texts[:NAMED])}{'; …' * (len(texts) > NAMED)}"
     else:
         yield "Across formats, some attributes and the order of weights are not compared. `opscope diff` runs both."
+    for side in (found.matching.old, found.matching.new):
+        if count := len(side.unreadable):
+            yield f"{plural(count, 'weight')} of {side.model.path.name} cannot be read, so only shapes are compared."
     for model, size in zip((old, new), found.sizes, strict=True):
         if size.unsized_ops and found.any:
             yield f"The totals lack {plural(size.unsized_ops, 'op')} of {model.path.name}, whose shapes are not known."

@@ -11,6 +11,7 @@ import numpy as np
 from inspector.reduce.trial import Candidate, Trials
 from runtime.graph.weights import is_weight
 from runtime.metrics import MASK, is_numeric
+from runtime.replay import like
 from runtime.value import Array, Value, is_float
 
 ATTEMPTS = 3  # sets of random values, since one may hide the fault by chance
@@ -27,6 +28,7 @@ class Disclosure:
     real_weights: Sequence[int]
     random_inputs: Sequence[int]
     real_inputs: Sequence[int]
+    refusal: str  # why some weights could not even be tried
     has_scales: bool  # Quantisation scales stay as they are.
 
     @property
@@ -47,10 +49,10 @@ def disguised(trials: Trials, candidate: Candidate, seed: int) -> Candidate:
 
     def with_inputs(base: Candidate, tensors: Sequence[int]) -> Candidate:
         old = {index: trials.values[index] for index in tensors}
-        new = {index: replace(value, data=_random_like(value.array, random)) for index, value in old.items()}
+        new = {index: _holding(value, _random_like(value.array, random)) for index, value in old.items()}
         return replace(base, inputs={**base.inputs, **new})
 
-    trials.stage = "replacing the weights"
+    trials.stage, trials.refusal = "replacing the weights", ""
     weights = [index for index, value in _private_constants(trials, candidate).items() if is_numeric(value)]
     candidate = _replaced(trials, candidate, weights, with_weights)
     trials.stage = "replacing the inputs"
@@ -66,6 +68,7 @@ def disclosure(trials: Trials, candidate: Candidate) -> Disclosure:
         [index for index in _private_constants(trials, candidate) if index not in candidate.constants],
         [*candidate.inputs],
         [index for index in _private_inputs(trials, candidate) if index not in candidate.inputs],
+        trials.refusal,
         any(model.tensors[index].quant for index in used),
     )
 
@@ -101,6 +104,11 @@ def _is_private(value: Value) -> bool:
     if value.size <= (1 if is_weight(value) or not is_numeric(value) else MAX_SETTING):
         return False
     return bool((value.array != value.array.flat[0]).any())
+
+
+def _holding(value: Value, array: Array) -> Value:
+    """A float tensor with a quantisation must lie on its grid."""
+    return like(value, array) if is_float(value.dtype) else replace(value, data=array)
 
 
 @np.errstate(all="ignore")

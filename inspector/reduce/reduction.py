@@ -92,13 +92,13 @@ def reduce_fault(
 
 def _not_reproduced(trials: Trials, own: RunRecord, count: int) -> OpscopeError:
     original = trials.original
-    fault = "The engine's results are wrong." if isinstance(original, WrongResults) else " ".join(str(original).split())
+    fault = "The engine's results are wrong." if isinstance(original, WrongResults) else original.summary
     if own.failure:
-        why = f"opscope cannot run the model to its end either. {own.failure}"
+        why = f"opscope cannot run the model either, so the fault may be the model's. {own.failure}"
     elif trials.refusal:
         why = f"Some parts could not be written: {trials.refusal.rstrip('.')}."
     elif any(op.subgraphs for op in trials.model.ops):
         why = "It may lie in a subgraph, which a cut cannot hold."
     else:
         why = "It may come from what a cut leaves out, such as free dimensions, metadata or unused tensors."
-    return OpscopeError(f"{fault.rstrip('.')}. But no cut shows that, not even one of {plural(count, 'op')}. {why}")
+    return OpscopeError(f"{fault} But no cut shows that, not even one of {plural(count, 'op')}. {why}")

@@ -98,8 +98,9 @@ def _fault(symptom: Symptom, engine: str) -> str:
     if any(symptom.run.reference_of(tensor) is None for tensor in symptom.errors):
         return f"{engine} gives a result of the wrong shape."
     error = _error(symptom)
-    how = f"by {show_number(error, 2)} of its largest value" if error < float("inf") else "in where it holds NaN or Inf"
-    return f"{engine} gets a result wrong, {how}."
+    if error == float("inf"):
+        return f"{engine} gets a result wrong: NaN or Inf is on one side only."
+    return f"{engine} gets a result wrong, by {show_number(error, 2)} of its largest value."
 
 
 def _error(symptom: WrongResults) -> float:
@@ -136,7 +137,8 @@ def _privacy(found: Reproducer) -> Iterator[str]:
         ]
     )
     if left.is_private and not left.real_names:
-        yield "Random values hid the fault, or opscope cannot write them in that encoding. Share it only if you may."
+        why = f"They could not all be replaced: {left.refusal}" if left.refusal else "Random values hid the fault"
+        yield f"{why.rstrip('.')}. Share this only if you may."
     scales = ", quantisation scales" * left.has_scales
     yield f"The op types, shapes, attributes{scales} and single numbers are the model's own."
 

@@ -105,9 +105,10 @@ class _MnnCut:
         tensors, constants = self._model.tensors, self._cut.constants
         if op.declares and (index := op.writes[0]) in constants:
             replace_constant(draft["main"], tensors[index], constants[index])
+        in_float = not any(tensors[index].quant for index in (*op.reads, *op.writes))
         for role, index in op.weights.items():
             if index in constants:
-                replace_embedded(draft["main"], role, tensors[index], constants[index])
+                replace_embedded(draft["main"], role, tensors[index], constants[index], in_float)
 
     def _descriptions(self) -> list[TableDraft]:
         """The scales of an int8 model, and the shapes and regions of a static one."""

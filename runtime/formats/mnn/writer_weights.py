@@ -10,6 +10,8 @@ from runtime.layout import packed
 from runtime.model import Tensor
 from runtime.value import Array, Layout
 
+_PLAIN = ("", "float16")  # the encodings that can be written
+
 # The fields that the parts in a weight file belong to, in order.
 _EXTERNAL_FIELDS = {
     **dict.fromkeys(("Convolution2D", "Convolution3D"), ("weight", "bias")),
@@ -56,12 +58,18 @@ def replace_constant(blob: TableDraft, tensor: Tensor, contents: Array) -> None:
     blob[field] = array.ravel().view(dtype) if field == "uint8s" else array.ravel().astype(dtype)
 
 
-def replace_embedded(parameters: TableDraft, role: str, tensor: Tensor, contents: Array) -> None:
-    """`role` is the weight's name in `Op.weights`. In a fused op, it begins with the name of its part."""
+def replace_embedded(parameters: TableDraft, role: str, tensor: Tensor, contents: Array, in_float: bool) -> None:
+    """`role` is the weight's name in `Op.weights`. In a fused op, it begins with the name of its part.
+
+    A convolution that computes `in_float` gets plain floats in place of compressed weights.
+    """
     part, _, field = role.rpartition("_")
     table = parameters["convs"][int(part[4:])] if part.startswith("conv") else parameters.get(part, parameters)
     if isinstance(table.get(field), TableDraft):
         replace_constant(table[field], tensor, contents)
+        return
+    if in_float and table.kind == "Convolution2D" and field == "weight" and _is_compressed(tensor, contents):
+        table.update(weight=contents.astype(np.float32).ravel(), quanParameter=None, sparseParameter=None)
         return
     array = _encoded(tensor, contents).ravel()
     if field == "weight" and _is_filled(table.get("quanParameter"), "buffer"):
@@ -85,9 +93,14 @@ def _encoded(tensor: Tensor, contents: Array) -> Array:
     old = tensor.data
     if old is None or tensor.variable or old.shape != contents.shape:
         raise Unsupported(f"tensor {tensor.name!r} is no stored constant of the shape of its new contents")
-    if old.encoding not in ("", "float16"):
+    if old.encoding not in _PLAIN:
         raise Unsupported(f"opscope cannot write new contents for {tensor.name!r}, which is stored as {old.encoding}")
     return np.ascontiguousarray(contents, old.encoding or old.dtype)
+
+
+def _is_compressed(tensor: Tensor, contents: Array) -> bool:
+    old = tensor.data
+    return bool(old and old.shape == contents.shape and old.dtype.kind == "f" and old.encoding not in _PLAIN)
 
 
 def _is_filled(table: TableDraft | None, field: str) -> bool:

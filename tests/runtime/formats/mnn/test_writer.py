@@ -76,7 +76,7 @@ def test_random_cuts_match_the_full_run_and_hold_no_other_names(runs, tmp_path):
 
 def test_new_constants_replace_every_weight(runs, tmp_path):
     trials = []
-    for name in ("shapes_float", "half", "external", "transformer"):
+    for name in ("shapes_float", "half", "external", "external_4bit", "transformer"):
         model, values = runs[name]
         old = {each.index: each.data.array() for each in model.tensors if each.data and each.dtype.kind == "f"}
         new = {
@@ -127,10 +127,12 @@ def test_a_convolution_whose_weight_file_holds_no_bias(runs, tmp_path):
 
 
 def test_what_cannot_be_written_is_refused_with_the_reason(runs, tmp_path):
-    model, values = runs["external_4bit"]
-    weight = next(each for each in model.tensors if each.data and "4-bit" in each.data.encoding)
-    with pytest.raises(Unsupported, match="stored as 4-bit"):
+    model, values = runs["shapes_int8"]
+    weight = next(each for each in model.tensors if each.data and "8-bit" in each.data.encoding)
+    with pytest.raises(Unsupported, match="stored as 8-bit"):
         write_cut(model, cut_above(model, values, model.outputs, 999, constants={weight.index: normal(*weight.shape)}))
+    model, _ = runs["external_4bit"]
+    weight = next(each for each in model.tensors if each.data and "4-bit" in each.data.encoding)
     (alone := tmp_path / "alone.mnn").write_bytes(model.contents)
     with pytest.raises(Unsupported, match=r"alone\.mnn\.weight"):
         write_cut(load(alone), Cut((model.readers[weight.index][0],), {}, {}))
