@@ -17,6 +17,7 @@ class Sample:
     isolate: bool = False
     precision: str | None = None
     shape: str | None = None
+    source: str | None = None  # an input in place of its own
 
     @property
     def path(self) -> Path:
@@ -50,6 +51,13 @@ SAMPLES = (
     Sample("overflow.mnn", "NaN in fp16", "Right in float32 and NaN in fp16. Press w, Enter, c.", precision="fp16"),
     Sample("baked.mnn", "A baked size", "It fails at another input size. Type :bt to see why.", shape="1x3x64x64"),
     Sample("shapes_int8.mnn", "Ruined by int8", "One op loses the answer.", "shapes_float.mnn", isolate=True),
+    Sample(
+        "stream_faulty.mnn",
+        "Wrong later",
+        "A tone detector goes wrong mid-recording.",
+        "stream.onnx",
+        source="stream.wav",
+    ),
     Sample("shapes.onnx", "ONNX", "The source that shapes.mnn was converted from."),
     Sample("stripes.tflite", "TFLite", "An int8 network that tells which way stripes run."),
     Sample("shapes_lite.ms", "MindSpore Lite", "The shape classifier, converted to NHWC."),

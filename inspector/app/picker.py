@@ -29,7 +29,8 @@ class PickedModel:
 
     @staticmethod
     def of(sample: Sample) -> "PickedModel":
-        options = InputOptions(shapes=(sample.shape,) if sample.shape else ())
+        sources = (str(FOLDER / sample.source),) if sample.source else ()
+        options = InputOptions(sources, shapes=(sample.shape,) if sample.shape else ())
         job = Job.open(sample.path, options, precision=sample.precision)
         return PickedModel(
             job, compare(job, FOLDER / sample.reference, isolate=sample.isolate) if sample.reference else None

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import inspector
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.errors import RunError
@@ -85,3 +86,16 @@ def test_the_vision_transformer_is_trained_and_knows_its_source():
     (softmax,) = (op for op in model.find_ops("layers.2.attention") if op.type == "Softmax")
     assert locate(model, softmax).code == "probabilities = scores.softmax(-1)"
     assert {op.source.file for op in model.ops if op.source} == {"vit.py"}
+
+
+def test_the_stream_goes_wrong_once_the_tone_is_loud():
+    recording = FOLDER / "stream.wav"
+    result = inspector.diff(FOLDER / "stream_faulty.mnn", FOLDER / "stream.onnx", recording)
+    source = inspector.open(FOLDER / "stream.onnx", recording)
+    peaks = []
+    for frame in range(source.run_count):
+        source.switch(frame)
+        source.run()
+        peaks.append(source["bands"].max())
+    assert (result.first["op"], result.first["run"]) == ("bands", np.argmax(np.array(peaks) > 6))
+    assert result.first["run"] > 0

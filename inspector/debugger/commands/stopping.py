@@ -43,7 +43,7 @@ def set_breakpoint(debugger: Debugger, text: str, context: CommandContext) -> Re
 def watch(debugger: Debugger, text: str) -> Report:
     """Stop after an op that makes a NaN or an Inf, or for which EXPR holds.
 
-    An op that only passes on an earlier op's NaN does not stop the run. In EXPR, $out is each result in iteration.
+    An op that only passes on an earlier op's NaN does not stop the run. In EXPR, $out is each of the op's results.
       watch max(abs($out)) > 65504
       watch logits[0, 2] < 0
     """
