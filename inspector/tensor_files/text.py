@@ -49,7 +49,8 @@ def parse_numbers(text: str) -> Array:
     text = _QUOTED.sub(r"\1", text) if '"' in text else text
     if "," in text or ";" in text:
         _check_separators(text)
-    spaced = text.replace("nan(ind)", "nan     ").translate(_SPACED)  # as Visual C++ prints it
+    text = text.replace("nan(ind)", "nan")  # as Visual C++ prints it
+    spaced = text.translate(_SPACED)
     whole = not any(sign in spaced for sign in (".", "e", "E", "n", "N"))
     pieces, start = [np.empty(0, np.int64 if whole else np.float64)], 0
     while start < len(spaced):

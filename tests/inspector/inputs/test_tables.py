@@ -34,6 +34,7 @@ def test_what_the_text_and_the_input_settle(tmp_path, text, shape, expected):
     ("text", "shape", "message"),
     [
         ("0,1,2\n5,6,7\n", (None, 3), "header"),
+        ("1,nan(ind)2,3\n4,5,6\n", (None, 3), "line 1 has 'nan2'"),
         ("0\n0.5\n1.5\n", (None,), "header"),
         (",0,1\n0,0.5,1.5\n", (None, 2), "index=False"),
         ("0,0.5\n1,1.5\n", (None, None), "row numbers"),
