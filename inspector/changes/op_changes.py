@@ -18,6 +18,7 @@ from runtime.graph.weights import is_weight
 from runtime.primitives.core import Kind
 from runtime.primitives.elementwise import UNARY
 from runtime.record import grouped
+from runtime.value import is_float
 
 _ROUNDING = 0.02  # A weight that is no further off has been quantised, and not scaled.
 _QUANTISING = {"abs", "sign", "floor", "ceil", "trunc", "round_even", "round_away"}  # as some ops do on the way
@@ -88,6 +89,8 @@ def _taken_in(
     if work is None or partner_work is None:
         return []
     gained, operands = partner_work.computes - work.computes, far.main.in_degree(other) - side.main.in_degree(index)
+    if (result := far.result(other)) and not is_float(result.dtype):  # Its products and sums requantise the result.
+        gained = Counter({name: count for name, count in gained.items() if name not in LINEAR})
     found = []
     for neighbours, folds in ((side.main.succ, scaled and work.landmark is Kind.PRODUCT), (side.main.pred, False)):
         is_folded = folds

@@ -44,8 +44,8 @@ def changes_report(found: ModelChanges, everything: bool = False) -> Report:
 def _headline(found: ModelChanges) -> str:
     if not found.any:
         return "no changes." if found.matching.same_format else "no changes in what can be compared across formats."
-    counts = ", ".join(f"{len(ops):,} {word}" for word, ops in _ops_by_fate(found).items() if ops)
-    return f"ops: {counts}." if counts else "only the inputs or outputs differ."
+    counts = [f"{plural(len(ops), 'op')} {word}" for word, ops in _ops_by_fate(found).items() if ops]
+    return f"{', '.join(counts)}." if counts else "only the inputs or outputs differ."
 
 
 def _totals(found: ModelChanges) -> Table:
@@ -78,7 +78,7 @@ def _summed(found: ModelChanges) -> Iterator[Block]:
     if not rows:
         return
     yield ""
-    yield Table(("",), rows[:ROWS])
+    yield Table(("",), rows[:ROWS], wraps=True)
     if rest := ordered[ROWS:]:
         yield Line(f"… and {plural(sum(len(each) for _, each in rest), 'more change')}. --all lists them.", "note")
     scopes = [_scope(found, change) for change in found.ops]
