@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from inspector.compare.comparison import Comparison
 
 
-@COMMANDS.add("check")
+@COMMANDS.add("check", "ch")
 def check(debugger: Debugger, _: str) -> Report:
     """Find the first NaN or Inf, as `opscope check` does.
 
