@@ -113,8 +113,7 @@ def diff(
         report = failure_report(job, failure, memory)
         if report_path:
             write_text(report_path, failure_as_markdown(job, report))
-        options = _input_options(job) + _driver_options(driver)
-        step = f"To write a reproducer of a few ops: opscope reduce {_typed(job.model.path)}{options} -o repro"
+        step = _step_after_failure(job, report.data["failure"]["opscope_fails_at"], driver)
         show(Report([*report.blocks, "", step], report.data), as_json)
         sys.exit(1)
     tell_assumptions(comparison.run.job)
@@ -167,6 +166,13 @@ def _next_step(comparison: Comparison, reference: Path, driver: DriverOptions) -
             yield f"To look at it: opscope diff {model} {other}{with_driver} --tui"
     elif failure := run.sides.actual.failure:
         yield f"To look at it: opscope {model}{inputs} -ex continue -ex 'info op #{failure.op}'"
+
+
+def _step_after_failure(job: Job, own_failure: int | None, driver: DriverOptions) -> str:
+    model, inputs = _typed(job.model.path), _input_options(job)
+    if own_failure is not None:
+        return f"To look at it: opscope {model}{inputs} -ex continue -ex 'info op #{own_failure}'"
+    return f"To write a reproducer of a few ops: opscope reduce {model}{inputs}{_driver_options(driver)} -o repro"
 
 
 def _driver_options(driver: DriverOptions) -> str:

@@ -33,6 +33,7 @@ def failure_report(job: Job, failure: ReferenceFailure, memory: int) -> Report:
         blocks.append(Line(f"Known engine bug at op {op.title}: {bug.message}", "warning", bug.op))
         remarks.append({"kind": "engine bug", "verdict": "differ", "message": bug.message, "op": op.name})
     about = {"kind": failure.kind, "last_words": list(failure.last_words), "run": failure.run}
+    about["opscope_fails_at"] = own.failure and own.failure.op
     data = {"verdict": "differ", "first": None, "worst": None, "failure": about, "remarks": remarks}
     return Report(blocks, data | {key: [] for key in ("suspects", "pairs", "unpaired", "runs", "totals")})
 

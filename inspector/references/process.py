@@ -31,7 +31,7 @@ DRIVERS = Path(__file__).with_name("drivers")
 DEFAULT_TIMEOUT = 600
 PYTHON_VARIABLE = "OPSCOPE_PYTHON"
 
-_LAST_LINES, _LAST_BYTES = 6, 4000
+_LAST_LINES, _LAST_BYTES, _LONGEST_LINE = 6, 4000, 1000
 _ROUTINE = re.compile(r"INFO: |The device supports: |CPU Group: ")  # what the engines print whenever they start
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -204,7 +204,7 @@ def _forward_lines(source: IO[bytes], lines: SimpleQueue[bytes]) -> None:
 
 
 def _lines(text: str) -> list[str]:
-    lines = (line.strip()[:600] for line in _ESCAPES.sub("", text).splitlines())
+    lines = (line.strip()[:_LONGEST_LINE] for line in _ESCAPES.sub("", text).splitlines())
     return [*dict.fromkeys(line for line in lines if line and not _ROUTINE.match(line))][-_LAST_LINES:]
 
 

@@ -21,10 +21,11 @@ def wrong_part(sides: Sides, pair: Pair, product: int) -> int:
     expected, value = sides.expected, sides.actual.values[pair.tensor]
     chain, shape = [product], expected.values[product].shape
     while len(following := expected.children.get(chain[-1], ())) == 1 and len(chain) < 3:
-        work, child = expected.work.get(following[0], NO_WORK), expected.values.get(following[0])
-        if work.kinds != {Kind.ELEMENTWISE} or len(expected.parents[following[0]]) > 1 or not child:
+        child = min(following)
+        is_elementwise = expected.work.get(child, NO_WORK).kinds == {Kind.ELEMENTWISE}
+        if not is_elementwise or len(expected.parents[child]) > 1 or child not in expected.values:
             break
-        chain.append(following[0])
+        chain.append(child)
     same_shape = all(expected.values[each].shape == shape for each in (*chain, pair.reference))
     is_folded = all(map(sides.actual.only_moves, linear_chain(sides.actual, pair.tensor)[1:]))
     scales = len(chain) > 1 and is_folded and expected.work[chain[1]].primitives <= LINEAR

@@ -66,7 +66,7 @@ class Driver:
         options = onnxruntime.SessionOptions()
         name = f"ORT_{LEVELS[level or self.settings['optimization']]}"
         options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, name)
-        options.intra_op_num_threads, options.log_severity_level = int(self.settings["threads"]), 3
+        options.intra_op_num_threads, options.log_severity_level = int(self.settings["threads"]), 4
         for key in self.settings.keys() - DEFAULTS:
             options.add_session_config_entry(key, self.settings[key])
         return options
