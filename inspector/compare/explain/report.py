@@ -109,7 +109,7 @@ def _no_difference(answer: Answer, weights: bool) -> Iterator[Block]:
         outputs += " once a tie is broken the reference's way"
     yield Line(f"{subject}{over}: {within}, and {outputs}.", "heading")
     if worst > run.sides.tolerance:
-        yield "That is over the tolerance, but only by rounding: on the reference's inputs, no op is off by more than that."
+        yield "That is over the tolerance, but only by rounding: on the reference's inputs, each op is right."
     if both_files:
         yield "Both files ran in opscope's runtime, so this does not show that an engine runs them correctly."
     yield from _remarks(answer, 1)
