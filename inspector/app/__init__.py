@@ -20,6 +20,7 @@ from textual.app import App
 from inspector.app.app import DebuggerApp
 from inspector.debugger.core import Debugger
 from inspector.job import Job
+from inspector.progress import progress_line
 from runtime.display.scores import ClassNames
 from runtime.errors import OpscopeError
 from runtime.record import DEFAULT_MEMORY
@@ -60,6 +61,7 @@ def choose_and_launch(
 
 def _run(app: App[T]) -> T | None:
     """Textual prints the traceback of a crash and returns as if nothing had happened."""
+    progress_line.stop()
     with _closing_on_signals(app):
         result = app.run()
     if (app.return_code or 0) > 128:

@@ -133,7 +133,7 @@ class DebuggerApp(App[DebuggerHandover]):
         for line in self._first_commands:
             self.action_run(line)
         if comparison:
-            self.panes[OutputPane].show_answer(list(comparison.report().lines()))
+            self.panes[OutputPane].show_answer(list(comparison.report().lines()), "value")
             self.panes[ValuePane].source = "error"
             self._switch("output" if comparison.focus is None else "value")
         if comparison and comparison.focus is not None:
@@ -244,6 +244,12 @@ class DebuggerApp(App[DebuggerHandover]):
         elif event.firmly and isinstance(pane, OutputPane | MemoryPane):
             self._switch(pane.leads_to if isinstance(pane, OutputPane) else "op")
         self.state.select(target)
+        if event.firmly and isinstance(pane, OutputPane) and pane.leads_to == "value":
+            # The row is a finding, and the user wants to see its values.
+            self.split.set_zoom("")
+            self.screen.set_focus(self.graph.current)
+            if self._needs_running(target):
+                self.action_advance()
 
     def on_tab_bar_picked(self, event: TabBar.Picked) -> None:
         self.action_pane(event.name)
@@ -278,12 +284,14 @@ class DebuggerApp(App[DebuggerHandover]):
         self._start(lambda _: line)
 
     def action_advance(self) -> None:
-        index, module = self.state.selected.op, self.state.selected.module
-        op = None if index is None else self.debugger.model.ops[index]
-        if op and not op.declares and not any(map(self.debugger.is_current, op.writes)):
-            self.action_run("advance" if module else f"advance #{op.index}")
+        if self._needs_running(selected := self.state.selected):
+            self.action_run("advance" if selected.module else f"advance #{selected.op}")
         else:
             self.action_pane("value")
+
+    def _needs_running(self, target: Target) -> bool:
+        op = None if target.op is None else self.debugger.model.ops[target.op]
+        return op is not None and not op.declares and not any(map(self.debugger.is_current, op.writes))
 
     def action_toggle_breakpoint(self) -> None:
         """Only a plain breakpoint on this very op or module is removed; one that took typing is left to `delete`."""

@@ -25,7 +25,7 @@ def check(debugger: Debugger, _: str) -> Report:
     """
     from inspector.check.check import check
 
-    return check(debugger.job, debugger.tick)
+    return replace(check(debugger.job, debugger.tick), leads_to="value")
 
 
 @COMMANDS.add("diff [REFERENCE]")
@@ -61,7 +61,7 @@ def diff(debugger: Debugger, text: str) -> Report:
     report = comparison.report()
     blocks += (Line(note, "note") for note in comparison.notes)
     data = report.data | {"edits": [edit.text for edit in debugger.edits]}
-    return replace(report, blocks=[*blocks, *report.blocks], data=data)
+    return replace(report, blocks=[*blocks, *report.blocks], data=data, leads_to="value")
 
 
 def _change_in_error(earlier: Comparison, later: Comparison) -> str:

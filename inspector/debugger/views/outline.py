@@ -18,7 +18,7 @@ from runtime.model import Graph, Model
 from runtime.patterns import split_number
 from runtime.value import Array
 
-MOST_ENDS_LISTED = 4  # with more inputs or outputs than this, those with like names share a row
+MOST_ENDS_LISTED = 4  # with more subgraphs, inputs or outputs than this, like ones share a row
 _NUMBER_ONWARDS = re.compile(r"\d.*")
 
 
@@ -134,6 +134,10 @@ class Outline:
         self.model, self.constant, self.hidden, self.flat = model, constant, hidden, flat
         entry = model.graphs[model.entry]
         others = [self._graph(graph) for graph in model.graphs if graph is not entry]
+        if len(others) > MOST_ENDS_LISTED and not flat:
+            largest_first = sorted(others, key=lambda group: -len(group.ops))
+            ops = tuple(chain.from_iterable(group.ops for group in others))
+            others = [Group(self, "graph", "subgraphs", "subgraphs", ops, largest_first.copy, len(others))]
         self.root = replace(self._graph(entry), label="", name="", list_children=lambda: self._items(entry) + others)
 
     @cached_property

@@ -181,3 +181,11 @@ async def test_it_says_in_full_that_the_inputs_are_random():
     async with using(Debugger(Job.open(FOLDER / "transformer.mnn", InputOptions(shapes=("1x5",)))), (80, 24)) as user:
         notes = " ".join(reversed(user.app.debugger.job.feed.notes))
         assert "random" in notes and notes in " ".join((await user.press("F12")).split())
+
+
+@on_screen
+async def test_following_a_finding_runs_through_its_op_and_shows_the_value():
+    async with using(debugger_for(FOLDER / "shapes_faulty.mnn"), (120, 35)) as user:
+        await user.type(":", "diff sample:shapes.onnx")
+        screen = await user.press("enter")
+        assert "depth2  1×12×12×12" in screen and "reference" in screen and user.app.graph.listing.has_focus
