@@ -1,8 +1,9 @@
 """How far one array is from another. docs/diff.md defines each measure."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -56,7 +57,8 @@ def measure(got: Array, want: Array, *, rounding: float = FLOAT32_ROUNDING, nois
     """
     if not got.size:
         return IDENTICAL
-    gaps = np.abs(got - want)
+    gaps = np.asarray(got - want)
+    np.abs(gaps, out=gaps)
     absolute, low, high = float(gaps.max()), float(want.min()), float(want.max())
     if math.isfinite(absolute) and low > MASK:
         return _measure_plain(got, want, gaps, absolute, max(-low, high), rounding, noise)
@@ -112,18 +114,23 @@ def _energy(array: Array, wide: bool) -> float:
 @np.errstate(all="ignore")
 def scaled_errors(got: Array, want: Array, gaps: Array, *, rounding: float, noise: float = 0.0) -> Array:
     """Each element's error beyond rounding, divided by the scale of the part of the tensor that it lies in."""
-    magnitudes = np.abs(want)
-    peak = float(magnitudes.max()) or float(gaps.max())
+    magnitudes, low, high, widest = np.abs(want), float(want.min()), float(want.max()), float(gaps.max())
+    peak = max(-low, high) or widest
     # Sigmoid, softmax and their like are exact only to the last digits of 1, however small their result is.
     excess = gaps - (magnitudes * rounding + (noise + min(peak, 1) * rounding / 16))
     if not (excess > 0).any():
         return np.zeros_like(gaps)
-    scales = np.minimum(SLICE_MARGIN * _local_scales(want, magnitudes), peak)
-    if gaps.max() >= 1 and (whole := (got == np.rint(got)) & (want == np.rint(want))).any():
+    scales, least = _local_scales(want, magnitudes, low, high), peak * 1e-30 + 1e-44
+    scales *= SLICE_MARGIN
+    scales.clip(least, max(peak, least), out=scales)
+    if widest >= 1 and (whole := (got == np.rint(got)) & (want == np.rint(want))).any():
         for axes in (None, *slice_axes(want.shape)):  # Ids and counts are often held in floats, and must be equal.
-            ids = whole.all(axes, keepdims=True) & (magnitudes < 2 / rounding)
-            scales, excess = np.where(ids, np.minimum(scales, 1), scales), np.where(ids, gaps, excess)
-    return np.asarray(np.maximum(excess, 0) / np.maximum(scales, peak * 1e-30 + 1e-44))
+            if (slices := whole.all(axes, keepdims=True)).any():
+                ids = slices & (magnitudes < 2 / rounding)
+                excess = np.where(ids, gaps, excess)
+                np.minimum(scales, max(1, least), out=scales, where=ids)
+    excess /= scales
+    return np.asarray(excess).clip(0, math.inf)
 
 
 @lru_cache(1024)
@@ -133,24 +140,45 @@ def slice_axes(shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
     return tuple(tuple(other for other in range(len(shape)) if other != axis) for axis in cutting)
 
 
-def _local_scales(want: Array, magnitudes: Array) -> Array:
+def _local_scales(want: Array, magnitudes: Array, low: float, high: float) -> Array:
     """The smallest of the element's own size, the tensor's range, and the ranges of the slices through the element."""
-    flat = (magnitudes if want.min() > MASK else magnitudes[want > MASK]).ravel("K")
+    flat = (magnitudes if low > MASK else magnitudes[want > MASK]).ravel("K")
     sample = flat[:: flat.size // _SAMPLES | 1]
     sample = sample[sample > 0]
     if not sample.size and not (sample := magnitudes[magnitudes > 0]).size:
         return np.full_like(want, np.inf)
-    small, typical = np.sort(sample)[[sample.size // 10, sample.size // 2]].tolist()
-    scales = magnitudes + 10 * small
+    sample.sort()
+    small, typical = sample.item(sample.size // 10), sample.item(sample.size // 2)
+    scales = np.asarray(magnitudes + 10 * small)
+    ranges = [_slice_ranges(lows, highs, typical) for lows, highs in _slice_extremes(want)]
     if want.size >= MIN_SLICE:
-        scales = np.minimum(scales, float(want.max()) - float(want.min()) or typical)
-    for axes in slice_axes(want.shape):
-        low, high = want.min(axes, keepdims=True), want.max(axes, keepdims=True)
-        peak = np.maximum(-low, high)
-        # What a ReLU leaves of a slice says nothing about the size of the sums that made it.
-        floor = MIN_SLICE_SCALE * np.where(low == 0, np.maximum(peak, typical), peak)
-        scales = np.minimum(scales, np.maximum(np.minimum(high - low, peak), floor))
+        ranges.append(np.asarray(high - low or typical, want.dtype))
+    if ranges:  # The small arrays are combined first, so that few passes go over the whole tensor.
+        np.minimum(scales, reduce(np.minimum, reversed(ranges)), out=scales)
     return scales
+
+
+def _slice_extremes(array: Array) -> Iterator[tuple[Array, Array]]:
+    """The minima and maxima of the slices along each axis.
+
+    NumPy reduces short rows slowly, so the axis that is outermost in memory comes first, and is then reduced away.
+    """
+    lows = highs = array
+    cuts = slice_axes(array.shape)
+    if len(cuts) > 2:
+        outermost, *others = sorted(cuts, key=lambda axes: sum(abs(array.strides[axis]) for axis in axes))
+        yield array.min(outermost, keepdims=True), array.max(outermost, keepdims=True)
+        (done,), cuts = set(range(array.ndim)) - set(outermost), tuple(others)
+        lows, highs = array.min(done, keepdims=True), array.max(done, keepdims=True)
+    for axes in cuts:
+        yield lows.min(axes, keepdims=True), highs.max(axes, keepdims=True)
+
+
+def _slice_ranges(lows: Array, highs: Array, typical: float) -> Array:
+    peaks = np.maximum(-lows, highs)
+    # What a ReLU leaves of a slice says nothing about the size of the sums that made it.
+    floor = MIN_SLICE_SCALE * np.where(lows == 0, np.maximum(peaks, typical), peaks)
+    return np.asarray(np.maximum(np.minimum(highs - lows, peaks), floor))
 
 
 @np.errstate(all="ignore")
