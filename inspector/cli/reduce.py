@@ -1,6 +1,5 @@
 """opscope reduce: the smallest cut that the real engine still gets wrong."""
 
-import math
 from pathlib import Path
 
 import click
@@ -8,6 +7,7 @@ import click
 from inspector.cli.driver_options import driver_options
 from inspector.cli.memory_option import memory_option
 from inspector.cli.options import FILE, json_option, show, takes_job, tell_assumptions
+from inspector.cli.tolerance_option import tolerance_option
 from inspector.compare.run import Settings
 from inspector.cut.folder import check_target
 from inspector.job import Job
@@ -20,13 +20,7 @@ from runtime.errors import UsageError
 
 @click.command()
 @click.option("-o", "--output", type=FILE, required=True, metavar="FOLDER", help="A new folder, or an earlier cut.")
-@click.option(
-    "--tolerance",
-    default=1e-3,
-    type=click.FloatRange(0),
-    show_default=True,
-    help="The largest error that counts as right, as in `diff`.",
-)
+@tolerance_option
 @click.option("--real-data", is_flag=True, help="Keep the model's names, weights and inputs.")
 @driver_options
 @memory_option
@@ -47,8 +41,6 @@ def reduce(
 
     Exit status: 0 it wrote a reproducer, 2 there is no fault, or no cut shows it.
     """
-    if not math.isfinite(tolerance):
-        raise click.BadParameter("it must be a finite number.", param_hint="--tolerance")
     if job.precision or job.only:
         raise UsageError("`reduce` takes neither --precision nor --only. For the engine's fp16, give -E precision=…")
     check_target(job, output)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inspector.reduce.trial import Candidate, Trials
+from inspector.reduce.trial import TrialCut, Trials
 from runtime.graph.weights import is_weight
 from runtime.metrics import MASK, is_numeric
 from runtime.replay import like
@@ -36,18 +36,18 @@ class Disclosure:
         return self.real_names or bool(self.real_weights or self.real_inputs)
 
 
-def disguised(trials: Trials, candidate: Candidate, seed: int) -> Candidate:
+def disguised(trials: Trials, candidate: TrialCut, seed: int) -> TrialCut:
     model, random = trials.model, np.random.default_rng(seed)
     trials.stage = "replacing the names"
     if trials.fails(renamed := replace(candidate, anonymous=True)):
         candidate = renamed
 
-    def with_weights(base: Candidate, tensors: Sequence[int]) -> Candidate:
+    def with_weights(base: TrialCut, tensors: Sequence[int]) -> TrialCut:
         stored = {index: data for index in tensors if (data := model.tensors[index].data)}
         new = {index: _random_like(data.array(), random, data.encoding == "float16") for index, data in stored.items()}
         return replace(base, constants={**base.constants, **new})
 
-    def with_inputs(base: Candidate, tensors: Sequence[int]) -> Candidate:
+    def with_inputs(base: TrialCut, tensors: Sequence[int]) -> TrialCut:
         old = {index: trials.values[index] for index in tensors}
         new = {index: _holding(value, _random_like(value.array, random)) for index, value in old.items()}
         return replace(base, inputs={**base.inputs, **new})
@@ -59,7 +59,7 @@ def disguised(trials: Trials, candidate: Candidate, seed: int) -> Candidate:
     return _replaced(trials, candidate, _private_inputs(trials, candidate), with_inputs)
 
 
-def disclosure(trials: Trials, candidate: Candidate) -> Disclosure:
+def disclosure(trials: Trials, candidate: TrialCut) -> Disclosure:
     model, part = trials.model, candidate.part
     used = (*part.inputs, *part.stored_tensors(model), *(each for op in part.ops for each in model.ops[op].writes))
     return Disclosure(
@@ -74,11 +74,11 @@ def disclosure(trials: Trials, candidate: Candidate) -> Disclosure:
 
 
 def _replaced(
-    trials: Trials, candidate: Candidate, tensors: Sequence[int], put: Callable[[Candidate, Sequence[int]], Candidate]
-) -> Candidate:
+    trials: Trials, candidate: TrialCut, tensors: Sequence[int], put: Callable[[TrialCut, Sequence[int]], TrialCut]
+) -> TrialCut:
     """All of the tensors together if that works, or else each one that does."""
 
-    def attempt(base: Candidate, chosen: Sequence[int]) -> Candidate:
+    def attempt(base: TrialCut, chosen: Sequence[int]) -> TrialCut:
         return next(filter(trials.fails, (put(base, chosen) for _ in range(ATTEMPTS))), base)
 
     if not tensors or (together := attempt(candidate, tensors)) is candidate:
@@ -88,13 +88,13 @@ def _replaced(
     return together
 
 
-def _private_constants(trials: Trials, candidate: Candidate) -> dict[int, Value]:
+def _private_constants(trials: Trials, candidate: TrialCut) -> dict[int, Value]:
     model = trials.model
     stored = {index: model.tensors[index].stored_value() for index in candidate.part.stored_tensors(model)}
     return {index: value for index, value in stored.items() if value and _is_private(value)}
 
 
-def _private_inputs(trials: Trials, candidate: Candidate) -> list[int]:
+def _private_inputs(trials: Trials, candidate: TrialCut) -> list[int]:
     """Even a single number may be the user's data."""
     return [index for index in candidate.part.inputs if trials.values[index].size]
 

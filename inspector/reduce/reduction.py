@@ -14,7 +14,7 @@ from inspector.reduce.privacy import disclosure, disguised
 from inspector.reduce.script import write_script
 from inspector.reduce.search import PartSearch
 from inspector.reduce.symptom import Symptom, WrongResults, observe
-from inspector.reduce.trial import Candidate, Trials
+from inspector.reduce.trial import TrialCut, Trials
 from inspector.references.engine import EngineProcess
 from inspector.report import Report
 from runtime.errors import OpscopeError
@@ -76,7 +76,7 @@ def reduce_fault(
     search = PartSearch(trials)
     if (part := search.smallest()) is None:
         raise _not_reproduced(trials, own, len(search.ops))
-    candidate = disguised(trials, Candidate(part), job.options.seed) if disguise else Candidate(part)
+    candidate = disguised(trials, TrialCut(part), job.options.seed) if disguise else TrialCut(part)
     status("Checking the reproducer")
     with case_folder(path) as folder:
         inputs = trials.inputs(candidate)

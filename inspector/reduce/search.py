@@ -7,7 +7,7 @@ from itertools import chain
 import networkx as nx
 
 from inspector.reduce.symptom import WrongResults
-from inspector.reduce.trial import Candidate, Trials
+from inspector.reduce.trial import TrialCut, Trials
 from runtime.formats.registry import FORMATS
 from runtime.graph.cuts import Cutter, Part
 from runtime.graph.view import dataflow
@@ -22,7 +22,7 @@ class PartSearch:
         self._trials, self._model = trials, trials.model
         self._cutter = Cutter(self._model)
         self.ops = tuple(op.index for op in self._model.ops_of(self._model.entry) if self._can_be_cut(op))
-        self._fails = cache(lambda ops: trials.fails(Candidate(self._part(ops))))
+        self._fails = cache(lambda ops: trials.fails(TrialCut(self._part(ops))))
 
     def smallest(self) -> Part | None:
         """No one op can be taken from it. None if no part fails, not even that of all the ops that can be cut."""

@@ -18,7 +18,7 @@ from runtime.value import Array, Value
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Candidate:
+class TrialCut:
     """A part of the model, with whatever has been replaced in it."""
 
     part: Part
@@ -46,7 +46,7 @@ class Trials:
         self.refusal = ""  # why the last part that could not be written was refused
         self.symptom = original  # of the last candidate that failed
 
-    def fails(self, candidate: Candidate) -> bool:
+    def fails(self, candidate: TrialCut) -> bool:
         """Whether the engine still shows the fault."""
         self.count += 1
         size = plural(len(candidate.part.computing_ops(self.model)), "op")
@@ -61,10 +61,10 @@ class Trials:
         self.symptom = symptom
         return True
 
-    def inputs(self, candidate: Candidate) -> dict[int, Value]:
+    def inputs(self, candidate: TrialCut) -> dict[int, Value]:
         return {index: candidate.inputs.get(index) or self.values[index] for index in candidate.part.inputs}
 
-    def _job(self, candidate: Candidate) -> Job:
+    def _job(self, candidate: TrialCut) -> Job:
         """Each trial has a folder of its own, since an engine may still have the last file mapped."""
         part, inputs = candidate.part, self.inputs(candidate)
         cut = part.as_cut(

@@ -37,6 +37,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     document = _checked_manifest(folder)
     if document["version"] == SEVERAL_RUNS:
         raise unreadable(folder, "it is a dump of several runs, and one is needed; name one of its entries")
+    if document.get("kind") == "cut":
+        raise unreadable(folder, "it holds a cut; name its inputs.npz or its expected.npz")
     return document
 
 

@@ -94,6 +94,7 @@ def test_only_an_earlier_cut_that_was_not_read_is_replaced(opscope, net):
     assert opscope("cut", net, "--to", "b", "-o", "case")[0] == 0
     assert opscope("cut", net, "--to", "c", "-o", "case")[0] == 0
     before = (net.parent / "case/model.onnx").read_bytes()
+    assert "name its inputs.npz" in opscope("info", "case/model.onnx", "-i", "case")[2]
     assert "never overwritten" in opscope("cut", "case/model.onnx", "--to", "b", "-o", "case")[2]
     (net.parent / "case/notes.txt").write_text("mine")
     assert "notes.txt" in opscope("cut", net, "--to", "b", "-o", "case")[2]
