@@ -121,7 +121,8 @@ class DebuggerApp(App[DebuggerHandover]):
         debugger, comparison = self.debugger, self.debugger.comparison
         self._is_open = True
         self._opening_notes += (
-            Line(note, "note") for note in (*reversed(debugger.job.feed.notes), *debugger.model.notes)
+            Line(note, "note")
+            for note in (*reversed(debugger.job.feed.notes), *debugger.job.sequence.notes, *debugger.model.notes)
         )
         self.messages.say(self._opening_notes)
         self.set_interval(1, self._watch_files)

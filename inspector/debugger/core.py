@@ -15,7 +15,7 @@ from inspector.debugger.edits import AttributeEdit, Edit, edit_table, reach, wit
 from inspector.debugger.expressions import Expression
 from inspector.debugger.history import Moment, RunHistory
 from inspector.debugger.iterations import is_stale, iteration_to_edit
-from inspector.debugger.runs import RunCheckpoints
+from inspector.debugger.runs import RunCheckpoints, first_run
 from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.job import Job
 from runtime.display.scores import ClassNames
@@ -49,6 +49,7 @@ class Debugger:
     """One thread at a time runs commands on it. A screen may read it meanwhile, and writes only `interrupt`."""
 
     def __init__(self, job: Job, memory: int = DEFAULT_MEMORY) -> None:
+        job = first_run(job)
         self.job, self.model = job, job.model
         self.successor: Debugger | None = None  # After `reload`, a front end goes on with this one.
         self.interrupt = threading.Event()
@@ -79,6 +80,11 @@ class Debugger:
     @property
     def op(self) -> Op | None:
         return self.moment.op
+
+    @property
+    def whole_job(self) -> Job:
+        """The job of all the runs, where `job` is that of the present one."""
+        return replace(self.job, chosen_feed=None) if len(self.job.sequence) > 1 else self.job
 
     @cached_property
     def constant_tensors(self) -> frozenset[int]:

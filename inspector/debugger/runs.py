@@ -10,6 +10,13 @@ from runtime.execute import Edits
 MAX_CHECKPOINTS = 16
 
 
+def first_run(job: Job) -> Job:
+    """The job of the first run whose input can be read, unless the job is of one run already."""
+    if job.chosen_feed or len(job.sequence) == 1:
+        return job
+    return next((run.job for run in job.runs() if run.job), job)
+
+
 class RunCheckpoints:
     """Where runs carry state, a run is reached from the nearest earlier one whose state was kept."""
 

@@ -161,7 +161,7 @@ def precision(debugger: Debugger, _: str) -> Report:
 
     if debugger.job.precision is None:
         raise UsageError("Open the model with --precision fp16 or --precision bf16 first.")
-    return keep_report(debugger.model, find_keep_list(debugger.job, debugger.tick))
+    return keep_report(debugger.model, find_keep_list(debugger.whole_job, debugger.tick))
 
 
 @TOPICS.add("unreferenced")

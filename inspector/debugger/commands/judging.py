@@ -25,7 +25,7 @@ def check(debugger: Debugger, _: str) -> Report:
     """
     from inspector.check.check import check
 
-    return replace(check(debugger.job, debugger.tick), leads_to="value")
+    return replace(check(debugger.whole_job, debugger.tick), leads_to="value")
 
 
 @COMMANDS.add("diff [REFERENCE]")
@@ -52,7 +52,9 @@ def diff(debugger: Debugger, text: str) -> Report:
     comparison, blocks = debugger.valid_comparison, []
     if path or comparison is None or isolate != bool(comparison.own):
         run = partial(compare, isolate=isolate, tick=debugger.tick, edits=edit_table(debugger.edits))
-        comparison = run(debugger.job, reference, tolerance=last.tolerance) if last else run(debugger.job, reference)
+        comparison = (
+            run(debugger.whole_job, reference, tolerance=last.tolerance) if last else run(debugger.whole_job, reference)
+        )
         debugger.compare_with(comparison)
     if debugger.edits:
         change = _change_in_error(last, comparison) if last and not path and last is not comparison else ""

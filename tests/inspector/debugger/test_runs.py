@@ -1,5 +1,7 @@
 """Moving through a sequence of runs."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -39,3 +41,10 @@ def test_any_run_of_a_stateful_sequence_has_the_state_of_those_before(tmp_path):
     with pytest.raises(UsageError, match="from 0 to 39"):
         session.switch(40)
     assert "run 5" in session.command("run 5").text() and session["new_total"][0, 0] == 15
+
+
+def test_a_recording_opens_as_a_sequence_and_diff_searches_all_of_it(opscope):
+    command = ["sample:stream_faulty.mnn", "-i", "sample:stream.wav", "--batch", "--json"]
+    _, out, err = opscope(*command, "-ex", "diff sample:stream.onnx", "-ex", "next")
+    compared, stop = (each["result"] for each in json.loads(out)["results"])
+    assert "is used" not in err and stop["run"] == compared["first"]["run"] > 0
