@@ -16,19 +16,29 @@ from runtime.text import plural
 
 Ops = tuple[int, ...]  # in execution order
 
+# On x86, MNN holds int8 with an offset of 128, and does not convert its inputs and outputs. Any part that began or
+# ended at such a tensor would be wrong, whatever the fault was.
+_MISREAD_AT_THE_BORDER = {"mnn": "int8"}
+
 
 class PartSearch:
     def __init__(self, trials: Trials) -> None:
         self._trials, self._model = trials, trials.model
         self._cutter = Cutter(self._model)
         self.ops = tuple(op.index for op in self._model.ops_of(self._model.entry) if self._can_be_cut(op))
-        self._fails = cache(lambda ops: trials.fails(TrialCut(self._part(ops))))
+        self._fails = cache(self._try)
 
     def smallest(self) -> Part | None:
         """No one op can be taken from it. None if no part fails, not even that of all the ops that can be cut."""
         self._trials.stage = "looking for a part that fails"
         failing = next(filter(self._fails, self._neighbourhoods()), None)
         return None if failing is None else self._part(self._shrunk(failing))
+
+    def _try(self, ops: Ops) -> bool:
+        model, part = self._model, self._part(ops)
+        new_border = {*part.inputs, *part.outputs}.difference(model.inputs, model.outputs)
+        types = {self._trials.values[index].dtype.name for index in new_border}
+        return _MISREAD_AT_THE_BORDER.get(model.format) not in types and self._trials.fails(TrialCut(part))
 
     def _can_be_cut(self, op: Op) -> bool:
         """Ops that only compute constants come along with their readers."""

@@ -3,14 +3,19 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
+from inspector.reduce.search import PartSearch
+from runtime.execute import run
+from runtime.load import load
+from runtime.value import Value
 from tests.oracles.onnx import make_model, node, noise, save
-from tests.runtime.formats.mnn.nets import Net, plain
+from tests.runtime.formats.mnn.nets import Net, normal, packed, plain
 from tests.runtime.formats.tflite.test_bugs import I16, prelu
 
 FAULTY_ENGINE = """
@@ -37,7 +42,7 @@ WEIGHT = noise(8, 8, seed=3)
 def reduced(opscope, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(condition, effect, *options):
+    def reduce(condition, effect, *options):
         (tmp_path / "sitecustomize.py").write_text(FAULTY_ENGINE.format(condition=condition, effect=effect))
         monkeypatch.setenv("PYTHONPATH", str(tmp_path))
         kinds = ["Abs", "Sin", "MatMul", "Erf", "Cos", "Neg"]
@@ -51,7 +56,7 @@ def reduced(opscope, tmp_path, monkeypatch):
         status, out, err = opscope("reduce", "secret.onnx", "-i", "x.npy", "-o", "case", "--json", *options)
         return json.loads(out) if status == 0 else err
 
-    return run
+    return reduce
 
 
 def types(answer):
@@ -106,3 +111,16 @@ def test_a_kernel_bug_of_litert_stays_with_random_weights(opscope, tmp_path):
     (tmp_path / "net.tflite").write_bytes(prelu(I16, I16).to_bytes())
     answer = json.loads(opscope("reduce", tmp_path / "net.tflite", "-o", tmp_path / "case", "--json")[1])
     assert (types(answer), answer["script_shows_fault"], answer["real_weights"]) == (["PRELU"], True, [])
+
+
+def test_a_part_of_an_mnn_model_never_begins_at_int8(tmp_path):
+    """MNN misreads such an input on x86, which would pass for the fault."""
+    net, scales = Net(), {"tensorScale": [1.0] * 8}
+    steps = net.add("FloatToInt8", packed(1, 8, 2, 2), QuantizedFloatParam=scales)
+    real = net.add("Int8ToFloat", steps, QuantizedFloatParam=scales)
+    model = load(net.save(tmp_path / "net.mnn"))
+    values = run(model, {model.inputs[0]: Value.of(normal(1, 8, 2, 2))})
+    asked = []
+    trials = SimpleNamespace(model=model, values=values, original=None, fails=lambda cut: not asked.append(cut.part))
+    assert len(PartSearch(trials).smallest().ops) == 2
+    assert {(part.inputs, part.outputs) for part in asked} == {(model.inputs, (model.find_tensor(real),))}
