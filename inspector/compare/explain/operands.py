@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import product, zip_longest
 from typing import Any
 
@@ -10,8 +11,11 @@ from inspector.compare.match.structure import LINEAR
 from inspector.compare.pair import Sides
 from inspector.compare.span import Span, ops_in
 from inspector.report import Block, Row, Table
+from runtime.call import ControlFlow, run_op
+from runtime.errors import NotKnownYet, RunError
 from runtime.metrics import is_discrete
 from runtime.model import Op
+from runtime.primitives.core import recording
 from runtime.primitives.elementwise import UNARY
 from runtime.record import NO_WORK, RunRecord
 from runtime.stats import stats
@@ -94,8 +98,29 @@ def _lost_activation(sides: Sides, around: Span) -> Iterator[str]:
 
     own, others = activations(sides.actual, around.actual), activations(sides.expected, around.expected)
     is_quantised = any(sides.actual.values[each].quant for each in around.actual)  # Its range can be the activation.
-    if others and around.actual and not own and not is_quantised:
+    if is_quantised or not around.actual:
+        return
+    clips, other_clips = _clipping(sides.actual, around.actual), _clipping(sides.expected, around.expected)
+    if clips and other_clips and clips != other_clips:
+        yield f"The model clips to {clips} here, and the reference to {other_clips}."
+    elif others and not own and not clips:
         yield f"The reference has op {sides.expected.ops[others[0]].title} here, and the model has no activation."
+
+
+def _clipping(record: RunRecord, tensors: list[int]) -> str | None:
+    """The range that the last of these ops to clip leaves, whether it is an activation or has one fused into it."""
+    if record.stepper is None:
+        return None
+    with recording() as tape:
+        for op in ops_in(record, tensors)[-MAX_OPS:]:
+            with suppress(RunError, ControlFlow, NotKnownYet):
+                run_op(record.stepper.model, op, record.value_of)
+    for each in reversed(tape):
+        low, high = {"relu": (0, None), "relu6": (0, 6)}.get(each.name) or each.limits or (None, None)
+        low, high = -math.inf if low is None or low < -1e38 else low, math.inf if high is None or high > 1e38 else high
+        if math.isfinite(low) or math.isfinite(high):
+            return f"the range from {show_number(low, 4)} to {show_number(high, 4)}"
+    return None
 
 
 def unequal_attributes(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:

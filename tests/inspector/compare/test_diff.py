@@ -309,14 +309,17 @@ def test_isolate_blames_the_op_whose_scale_is_too_wide_and_not_its_reader():
 
 def test_the_work_of_pairing_grows_in_step_with_the_model(monkeypatch):
     from inspector.compare import pair
-    from tests.benchmarks.diff_speed import chain
+
+    def chain(fault):
+        net, x = Net(8, 8), "x"
+        for block in range(200):
+            product = net.MatMul(x, noise(8, 8, seed=block) / 3 + fault * (block == 5), name=f"a{block}")
+            x = net.Add(x, net.Mul(net.Tanh(net.Transpose(product)), 0.03))
+        return net
 
     measured, measure = [], pair.measure
     monkeypatch.setattr(pair, "measure", lambda *arrays, **more: measured.append(1) or measure(*arrays, **more))
-    options = Net(8, 8).job("x").options
-    comparison = compare(
-        Job(chain(1000, fault=1.0), replace(options, arrays={"x0": noise(8, 8)})), nameless(chain(1000))
-    )
+    comparison = compare(chain(1.0).job(), nameless(chain(0.0).model()))
     assert comparison.job.model.labels[comparison.first] == "a5"
     assert len(comparison.pairs) == 1001
     assert len(measured) < 1200

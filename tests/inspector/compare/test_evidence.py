@@ -15,6 +15,7 @@ from runtime.errors import UsageError
 from runtime.formats.format import EngineBug
 from runtime.formats.registry import FORMATS
 from runtime.model import Op
+from samples import FOLDER
 from tests.inspector.compare.comparing import MATRIX, OTHER, built, dumped, first
 from tests.oracles.onnx import make_graph, node, noise
 
@@ -242,3 +243,10 @@ class TestReasons:
         assert comparison.report().data["worst"]["tensor"] == "steps"
         assert "Concat 'join' makes 'scores'" in comparison.report().text()
         assert comparison.ranks[comparison.focus] > 0.4
+
+
+def test_a_fused_activation_is_not_said_to_be_missing():
+    job = Job.open(FOLDER / "stream_faulty.mnn", InputOptions(sources=(str(FOLDER / "stream.wav"),)))
+    text = answer(job, FOLDER / "stream.onnx")[1]
+    assert "clips to the range from 0 to 6 here, and the reference to the range from 0 to Inf" in text
+    assert "no activation" not in text
