@@ -1,4 +1,3 @@
-import math
 import shlex
 import sys
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from inspector.cli.debug import labels_option
 from inspector.cli.driver_options import driver_options
 from inspector.cli.memory_option import memory_option
 from inspector.cli.options import FILE, jobs_option, json_option, show, takes_job, tell, tell_assumptions
+from inspector.cli.tolerance_option import tolerance_option
 from inspector.compare.comparison import Comparison
 from inspector.compare.diff import compare
 from inspector.compare.evidence import Outcome
@@ -37,13 +37,7 @@ ROWS = 24
 @click.option(
     "--isolate", is_flag=True, help="Run each op on the reference's inputs, and rank the ops by their own error."
 )
-@click.option(
-    "--tolerance",
-    default=1e-3,
-    type=click.FloatRange(0),
-    show_default=True,
-    help="The largest error that counts as agreeing, relative to the size of the values.",
-)
+@tolerance_option
 @click.option(
     "--app-input", metavar="[NAME=]PATH", help="The buffer that your app feeds the model, to compare with -i."
 )
@@ -90,8 +84,6 @@ def diff(
 
     Exit status: 0 they agree, 1 they differ, 2 no answer.
     """
-    if not math.isfinite(tolerance):
-        raise click.BadParameter("it must be a finite number.", param_hint="--tolerance")
     if tui and as_json:
         raise click.UsageError("--tui and --json do not go together.")
     buffer = diagnose(job, app_input, tolerance) if app_input else None

@@ -1,6 +1,7 @@
 """The folder that a driver wrote, here or on another machine: an ordinary dump whose manifest says more."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from inspector.references.dumps.entry import DumpEntry, as_run, in_slot, ops_by_
 from inspector.references.dumps.mnn import CommandNames
 from inspector.tensor_files import manifest
 from inspector.tensor_files.arrays import read_npy
-from inspector.tensor_files.reading import explaining, inside
+from inspector.tensor_files.reading import inside, unreadable
 from runtime.graph.shapes import infer
 from runtime.metrics import measure, numbers
 from runtime.model import Model, Trait
@@ -25,7 +26,6 @@ from runtime.value import Quantization, Value, is_float
 
 Entry = Mapping[str, Any]
 
-_DAMAGED = (KeyError, TypeError, ValueError, IndexError, AttributeError)  # what wrong keys in a manifest lead to
 _MAX_FUSED = 4
 _ROUNDING = 1e-4  # Up to this, a watched run counts as the same as a plain one.
 
@@ -45,7 +45,7 @@ def read(
     for entry in entries:
         value = Value.of(read_npy(inside(folder, entry["file"])))
         values.append(spill.hold(pytorch.typed(entry, value) if is_module else value))
-    with explaining(folder / manifest.NAME, *_DAMAGED):
+    with _checking(folder / manifest.NAME):
         about = document["driver"]
         settings = {str(key): str(value) for key, value in about["settings"].items()}
         producer = Producer(str(about["name"]), str(about["version"]), str(about["backend"]), settings)
@@ -57,6 +57,16 @@ def read(
             run = _EngineDump(model, entries, values).run()
         notes, hints = ([*map(str, about.get(key, ()))] for key in ("notes", "hints"))
         return replace(run, producer=producer, notes=[*notes, *run.notes], hints=hints)
+
+
+@contextmanager
+def _checking(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise unreadable(path, f"it lacks {error}, which a driver writes") from error
+    except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+        raise unreadable(path, f"one of its values is not as a driver writes it: {error}") from error
 
 
 class _EngineDump:
