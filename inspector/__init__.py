@@ -1,6 +1,6 @@
 """The debugger. The names in `__all__` are the supported Python interface; everything else may change.
 
-session = inspector.open("net.mnn", {"image": picture})
+session = inspector.open("net.mnn", {"image": image})
 session.run()
 session["stem"].max()
 """

@@ -1,4 +1,4 @@
-"""Statistics of an array, taken a block at a time so that a vast tensor needs no vast temporaries."""
+"""Statistics of an array, taken a block at a time so that a huge tensor needs no huge temporaries."""
 
 import math
 from collections.abc import Iterator

@@ -47,7 +47,7 @@ class Quantization:
 
         return align(self.scale), align(self.zero_point)
 
-    @np.errstate(all="ignore")  # a vast scale gives Inf, as it does in the engine
+    @np.errstate(all="ignore")  # a huge scale gives Inf, as it does in the engine
     def real(self, array: Array) -> Array:
         if is_float(array.dtype):
             return array

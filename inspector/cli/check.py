@@ -1,16 +1,15 @@
 from __future__ import annotations
 
-import shlex
 import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
-from click.core import ParameterSource
 
 from inspector.check.check import check_inputs, keep_advice
 from inspector.check.report import debugger_commands, findings_report
-from inspector.cli.options import jobs_option, json_option, show, takes_job, tell_assumptions
+from inspector.cli.next_command import given_options, typed
+from inspector.cli.options import JOB_OPTIONS, jobs_option, json_option, show, takes_job, tell_assumptions
 from inspector.job import Job
 from inspector.progress import status_line
 from inspector.report import Report
@@ -54,19 +53,6 @@ def check(job: Job, everything: bool, as_json: bool, executor: Executor | None) 
     elif advice:
         show(Report(["", *advice.blocks]))
     elif commands := debugger_commands(summary):
-        words = ["opscope", *_run_arguments(), *(word for each in commands for word in ("-ex", each))]
-        show(Report(["", f"To look at it: {shlex.join(words)}"]))
+        script = "".join(f" -ex {typed(each)}" for each in commands)
+        show(Report(["", f"To look at it: opscope {typed(job.model.path)}{given_options(JOB_OPTIONS)}{script}"]))
     sys.exit(1 if summary.faults else 2 if summary.unchecked else 0)
-
-
-def _run_arguments() -> list[str]:
-    """The model and the options that the user gave for running it."""
-    context, words = click.get_current_context(), []
-    for parameter in context.command.params:
-        name = parameter.name or ""
-        if context.get_parameter_source(name) is not ParameterSource.COMMANDLINE or name in ("everything", "jobs"):
-            continue
-        flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
-        for value in context.params[name] if parameter.multiple else [context.params[name]]:
-            words += [*flag, str(value)]
-    return words

@@ -1,4 +1,3 @@
-import shlex
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -6,11 +5,21 @@ from pathlib import Path
 
 import click
 
-import samples
 from inspector.cli.debug import labels_option
-from inspector.cli.driver_options import driver_options
+from inspector.cli.driver_options import DRIVER_OPTIONS, driver_options
 from inspector.cli.memory_option import memory_option
-from inspector.cli.options import FILE, jobs_option, json_option, show, takes_job, tell, tell_assumptions
+from inspector.cli.next_command import given_options, typed
+from inspector.cli.options import (
+    FEED_OPTIONS,
+    FILE,
+    JOB_OPTIONS,
+    jobs_option,
+    json_option,
+    show,
+    takes_job,
+    tell,
+    tell_assumptions,
+)
 from inspector.cli.tolerance_option import tolerance_option
 from inspector.compare.comparison import Comparison
 from inspector.compare.diff import compare
@@ -105,7 +114,8 @@ def diff(
         report = failure_report(job, failure, memory)
         if report_path:
             write_text(report_path, failure_as_markdown(job, report))
-        step = _step_after_failure(job, report.data["failure"]["opscope_fails_at"], driver)
+        own_failure = report.data["failure"]["opscope_fails_at"]
+        step = _reduce_step(job) if own_failure is None else _debug_step(job, own_failure)
         show(Report([*report.blocks, "", step], report.data), as_json)
         sys.exit(1)
     tell_assumptions(comparison.run.job)
@@ -118,7 +128,7 @@ def diff(
         launch(comparison.job, comparison=comparison, memory=memory, class_names=class_names)
     else:
         report = comparison.report(None if everything else ROWS)
-        after = ["", *buffer.blocks] if buffer else ["", *_next_step(comparison, reference, driver)]
+        after = ["", *buffer.blocks] if buffer else ["", *_next_step(comparison, reference)]
         data = report.data | {"app_input": buffer.data} if buffer else report.data
         show(Report([*report.blocks, *after] if after[1:] else report.blocks, data), as_json)
     if buffer and comparison.outcome is not Outcome.DIFFER and (status := _buffer_status(buffer)):
@@ -135,15 +145,15 @@ def _buffer_status(buffer: Report) -> int:
     return int(not buffer.data["matches"])
 
 
-def _next_step(comparison: Comparison, reference: Path, driver: DriverOptions) -> Iterator[str]:
+def _next_step(comparison: Comparison, reference: Path) -> Iterator[str]:
     """The one command that follows from the finding."""
     job, run = comparison.run.job, comparison.run
-    model, other, inputs = _typed(job.model.path), _typed(reference), _input_options(job)
+    model, other, inputs = typed(job.model.path), typed(reference), given_options(JOB_OPTIONS)
     bug_only = run.fault is None and any(each.kind == "engine bug" for each in comparison.remarks[:1])
     has_engine = job.model.format in ("mnn", "onnx", "tflite") and not run.reference_run.by_engine
     if (comparison.agrees or bug_only) and has_engine:
-        yield f"To see what the engine computes: opscope diff {model} engine{inputs}"
-    with_driver = inputs + _driver_options(driver)
+        yield f"To see what the engine computes: opscope diff {model} engine{given_options(FEED_OPTIONS)}"
+    again = f"opscope diff {model} {other}{given_options((*JOB_OPTIONS, *DRIVER_OPTIONS, 'tolerance', 'isolate'))}"
     if comparison.agrees:
         yield "If your app gets other results, save the buffer that it feeds the model and pass it as --app-input."
     elif comparison.first is not None and comparison.focus is not None:
@@ -151,36 +161,21 @@ def _next_step(comparison: Comparison, reference: Path, driver: DriverOptions) -
         if comparison.own and is_quantised and run.sides.expected.stepper:
             yield f"To rank the ops by their harm to the outputs: opscope sensitivity {model} {other}{inputs}"
         elif is_quantised and not comparison.own:
-            yield f"To rank the ops by the error that each adds: opscope diff {model} {other}{with_driver} --isolate"
+            yield f"To rank the ops by the error that each adds: {again} --isolate"
         elif isinstance(comparison.reference, EngineReference):
-            yield f"To write a reproducer of a few ops: opscope reduce {model}{with_driver} -o repro"
+            yield _reduce_step(job)
         else:
-            yield f"To look at it: opscope diff {model} {other}{with_driver} --tui"
+            yield f"To look at it: {again} --tui"
     elif failure := run.sides.actual.failure:
-        yield f"To look at it: opscope {model}{inputs} -ex continue -ex 'info op #{failure.op}'"
+        yield _debug_step(job, failure.op)
 
 
-def _step_after_failure(job: Job, own_failure: int | None, driver: DriverOptions) -> str:
-    model, inputs = _typed(job.model.path), _input_options(job)
-    if own_failure is not None:
-        return f"To look at it: opscope {model}{inputs} -ex continue -ex 'info op #{own_failure}'"
-    return f"To write a reproducer of a few ops: opscope reduce {model}{inputs}{_driver_options(driver)} -o repro"
+def _debug_step(job: Job, op: int) -> str:
+    return (
+        f"To look at it: opscope {typed(job.model.path)}{given_options(JOB_OPTIONS)} -ex continue -ex 'info op #{op}'"
+    )
 
 
-def _driver_options(driver: DriverOptions) -> str:
-    settings = "".join(f" -E {shlex.quote(f'{key}={value}')}" for key, value in driver.settings.items())
-    return settings + (f" --python {shlex.quote(driver.python)}" if driver.python else "")
-
-
-def _typed(argument: Path | str) -> str:
-    path = Path(argument)
-    return shlex.quote(f"sample:{path.name}" if path.parent == samples.FOLDER else str(argument))
-
-
-def _input_options(job: Job) -> str:
-    options = job.options
-    given = [("-i", options.sources), ("--shape", options.shapes), ("--carry", options.carry)]
-    names = ("mean", "std", "normal", "channels", "fit", "prompt", "generate", "runs", "seed")
-    given += [(f"--{name}", (str(value),)) for name in names if (value := getattr(options, name))]
-    given += [("--only", tuple(job.model.labels[each] for each in job.only))]
-    return "".join(f" {option} {_typed(text)}" for option, texts in given for text in texts)
+def _reduce_step(job: Job) -> str:
+    options = given_options((*FEED_OPTIONS, *DRIVER_OPTIONS))
+    return f"To write a reproducer of a few ops: opscope reduce {typed(job.model.path)}{options} -o repro"

@@ -8,6 +8,8 @@ import click
 
 from inspector.references.process import DEFAULT_TIMEOUT, PYTHON_VARIABLE, DriverOptions, parse_settings
 
+DRIVER_OPTIONS = ("python", "engine_options", "timeout")
+
 
 def driver_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Gives the command `driver: DriverOptions`."""

@@ -42,6 +42,8 @@ _INPUT_OPTIONS = (
     *("sources", "shapes", "seed", "mean", "std", "normal", "channels", "fit", "pad"),
     *("rate", "hop", "prompt", "tokenizer", "carry", "generate", "runs"),
 )
+FEED_OPTIONS = (*_INPUT_OPTIONS, "only", "signature")
+JOB_OPTIONS = (*FEED_OPTIONS, "precision", "keep")
 _RUN_OPTIONS: list[Decorator] = [
     click.option(
         "-i",
@@ -110,7 +112,7 @@ def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_opener(**given: Any) -> Any:
         options = InputOptions(**{name: given.pop(name) for name in _INPUT_OPTIONS})
-        rest = {name: given.pop(name) for name in ("only", "precision", "keep", "signature")}
+        rest = {name: given.pop(name) for name in JOB_OPTIONS if name in given}
         return command(open_job=lambda path: Job.open(path, options, **rest), **given)
 
     for option in reversed(_RUN_OPTIONS):

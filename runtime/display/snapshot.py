@@ -14,12 +14,12 @@ from runtime.text import show_number
 from runtime.value import Array, DType, Quantization, Value, is_float, show_shape
 
 BINS = 240  # divides evenly into most widths
-MIN_MASKED = 0.01  # a smaller share of vast negative numbers is taken for outliers or overflow
+MIN_MASKED = 0.01  # a smaller share of huge negative numbers is taken for outliers or overflow
 
 
 @dataclass(frozen=True, slots=True)
 class Mask:
-    """The elements that a mask has set to -Inf or to a vast negative number, far from all the others."""
+    """The elements that a mask has set to -Inf or to a huge negative number, far from all the others."""
 
     cutoff: ClassVar[float] = MASK / 2  # A score is added to the mask, which can lift it a little.
 

@@ -26,7 +26,7 @@ Field: TypeAlias = Callable[["FlatTable"], Any]
 
 
 class _Buffer:
-    """The bytes, and an allowance of work: offsets can point at one object endlessly, and make a small file vast."""
+    """The bytes, and an allowance of work: offsets can point at one object endlessly, and make a small file huge."""
 
     __slots__ = ("allowance", "data", "vtables")
 

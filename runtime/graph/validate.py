@@ -41,7 +41,7 @@ def _with_named_errors(tensor: Tensor, path: Path) -> Tensor:
 
     def decode() -> Array:
         try:
-            with np.errstate(all="ignore"):  # a vast scale gives Inf, as it does in the engine
+            with np.errstate(all="ignore"):  # a huge scale gives Inf, as it does in the engine
                 return weight.decode()
         except OpscopeError as error:
             name = repr(tensor.name) if tensor.name else f"%{tensor.index}"

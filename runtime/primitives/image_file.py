@@ -1,4 +1,4 @@
-"""Decoding a picture whose file is held in a tensor of bytes."""
+"""Decoding an image whose file is held in a tensor of bytes."""
 
 import io
 

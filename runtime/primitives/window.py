@@ -92,7 +92,7 @@ class Window:
         padded = np.empty(shape, x.dtype)
         for border in borders:
             padded[border] = fill
-        if x.shape[-1] <= 4 and x.strides[-1] > x.itemsize:  # a picture's planes: long runs are copied faster
+        if x.shape[-1] <= 4 and x.strides[-1] > x.itemsize:  # an image's planes: long runs are copied faster
             for channel in range(x.shape[-1]):
                 padded[target][..., channel] = inside[..., channel]
         else:

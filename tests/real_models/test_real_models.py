@@ -14,10 +14,10 @@ from tests.real_models.engines import ENGINES
 
 def inputs_for(model, given):
     """In the file's own types."""
-    dice = np.random.default_rng(1)
+    rng = np.random.default_rng(1)
 
     def array(tensor):
-        return given[tensor.name] if tensor.name in given else dice.random([size or 1 for size in tensor.shape])
+        return given[tensor.name] if tensor.name in given else rng.random([size or 1 for size in tensor.shape])
 
     return {
         model.labels[index]: array(model.tensors[index]).astype(model.tensors[index].dtype) for index in model.inputs

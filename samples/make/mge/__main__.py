@@ -13,7 +13,7 @@ import megengine as mge
 import numpy as np
 
 from . import arithmetic, layers, moving, sample  # noqa: F401
-from .case import CASES, Case, Dice
+from .case import CASES, Case, RandomInputs
 
 ROOT = Path(__file__).parents[3]
 
@@ -31,12 +31,12 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 
 def write(name: str, case: Case, seed: int, folder: Path) -> None:
-    rehearsal = Dice(seed)
+    rehearsal = RandomInputs(seed)
     output_names = [output for output, _ in case.play(rehearsal)]
     inputs = {f"x{number}": tensor.numpy() for number, tensor in enumerate(rehearsal.inputs)}
 
     def forward(*traced: Any) -> list[Any]:
-        return [tensor for _, tensor in case.play(Dice(seed, traced))]
+        return [tensor for _, tensor in case.play(RandomInputs(seed, traced))]
 
     traced = mge.jit.trace(forward, symbolic=False, capture_as_const=True)
     traced(*rehearsal.inputs)

@@ -7,7 +7,7 @@ import megengine.functional as F
 import numpy as np
 from megengine.core.tensor import dtype
 
-from .case import Dice, Outputs, case, floats, ints, named, op
+from .case import Outputs, RandomInputs, case, floats, ints, named, op
 
 ANYWHERE = """
     RELU ABS CEIL COS EXP EXPM1 FLOOR NEGATE SIGMOID SIN TANH FAST_TANH ROUND ERF ERFC H_SWISH SILU GELU SINH COSH
@@ -23,7 +23,7 @@ TRIPLES = "COND_LEQ_MOV COND_LT_MOV FUSE_MUL_ADD3 CLIP PRELU_GRAD"
 
 
 @case("v1")
-def elemwise(rng: Dice) -> Outputs:
+def elemwise(rng: RandomInputs) -> Outputs:
     edges = floats([-3, -2.5, -0.5, 0, 0.5, 1.5, 3, 6, 7])
     x = rng.input(np.stack([edges, rng.floats(9, low=-4, high=4)]))
     y = rng.input(np.where(edges == 1.5, edges, rng.floats(9, low=-3, high=3)))
@@ -57,7 +57,7 @@ def elemwise(rng: Dice) -> Outputs:
 
 
 @case("v2", "default")
-def casts(rng: Dice) -> Outputs:
+def casts(rng: RandomInputs) -> Outputs:
     x = rng.input(np.concatenate([floats([-2.5, -0.25, 0, 0.25, 0.75, 100]), rng.floats(6, low=-9, high=9)]))
     for name in ("int32", "int8", "bool", "float16"):
         yield name, x.astype(name)
@@ -75,7 +75,7 @@ def casts(rng: Dice) -> Outputs:
 
 
 @case("v1")
-def quantized_elemwise(rng: Dice) -> Outputs:
+def quantized_elemwise(rng: RandomInputs) -> Outputs:
     """Results are left as integers, so that the test allows one step."""
     x = rng.input(rng.floats(2, 7, low=-3, high=3))
     a, b = x.astype(dtype.qint8(0.021)), rng.input(rng.floats(7, low=0.3, high=2)).astype(dtype.qint8(0.017))
@@ -98,7 +98,7 @@ def quantized_elemwise(rng: Dice) -> Outputs:
 
 
 @case("v1")
-def reductions(rng: Dice) -> Outputs:
+def reductions(rng: RandomInputs) -> Outputs:
     shape = rng.sizes(2, 4, 3)
     x = rng.input(rng.floats(*shape))
     ties = rng.input(rng.ints(3, rng.size(5, 8), low=-2, high=2).astype("float32"))

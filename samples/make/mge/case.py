@@ -18,7 +18,7 @@ Outputs = Iterator["tuple[str, Tensor]"]
 floats, ints = partial(np.array, dtype="float32"), partial(np.array, dtype="int32")
 
 
-class Dice:
+class RandomInputs:
     """Seeded choices. A case is played twice: once to learn its inputs, and once to be traced with them."""
 
     def __init__(self, seed: int, traced: Sequence[Tensor] = ()) -> None:
@@ -70,15 +70,15 @@ def named(names: Sequence[str], tensors: Sequence[Tensor]) -> Outputs:
 
 @dataclass(frozen=True)
 class Case:
-    play: Callable[[Dice], Outputs]
+    play: Callable[[RandomInputs], Outputs]
     variants: Sequence[str]  # ways to dump it, all with the same results
 
 
 CASES: dict[str, Case] = {}
 
 
-def case(*variants: str) -> Callable[[Callable[[Dice], Outputs]], None]:
-    def register(play: Callable[[Dice], Outputs]) -> None:
+def case(*variants: str) -> Callable[[Callable[[RandomInputs], Outputs]], None]:
+    def register(play: Callable[[RandomInputs], Outputs]) -> None:
         CASES[play.__name__] = Case(play, variants)
 
     return register

@@ -9,17 +9,17 @@ import megengine.functional as F
 import megengine.module as M
 from megengine.core.tensor import dtype
 
-from .case import Dice, Outputs, Tensor, case, floats, named, op
+from .case import Outputs, RandomInputs, Tensor, case, floats, named, op
 
 POOLS = ("max", "average", "average_count_exclude_padding")
 
 
-def window(rng: Dice, count: int = 2) -> dict[str, Any]:
+def window(rng: RandomInputs, count: int = 2) -> dict[str, Any]:
     return {"stride": rng.sizes(1, 2, count), "padding": rng.sizes(0, 1, count), "dilation": rng.sizes(1, 2, count)}
 
 
 @case("v1")
-def convolutions(rng: Dice) -> Outputs:
+def convolutions(rng: RandomInputs) -> Outputs:
     x, small = rng.image(4, 5, 6), rng.image(4, 3, 3)
     volume = rng.input(rng.floats(1, 2, *rng.sizes(3, 4, 3)))
     yield "dense", F.conv2d(x, rng.weight(2, 4, *rng.sizes(1, 3)), rng.weight(1, 2, 1, 1), **window(rng))
@@ -52,7 +52,7 @@ def convolutions(rng: Dice) -> Outputs:
     yield "adaptive_average", F.adaptive_avg_pool2d(x, rng.sizes(2, 4))
 
 
-def packable(rng: Dice, lanes: int) -> Outputs:
+def packable(rng: RandomInputs, lanes: int) -> Outputs:
     """Each kind of filter that the layout passes rearrange in a way of its own."""
 
     def layer(x: Tensor, *shape: int, **options: Any) -> Tensor:
@@ -70,22 +70,22 @@ def packable(rng: Dice, lanes: int) -> Outputs:
 
 
 @case("fused", "nchw44")
-def four_lanes(rng: Dice) -> Outputs:
+def four_lanes(rng: RandomInputs) -> Outputs:
     return packable(rng, 4)
 
 
 @case("nchw88")
-def eight_lanes(rng: Dice) -> Outputs:
+def eight_lanes(rng: RandomInputs) -> Outputs:
     return packable(rng, 8)
 
 
 @case("half")
-def half_floats(rng: Dice) -> Outputs:
+def half_floats(rng: RandomInputs) -> Outputs:
     """The engine's x86 kernels give noise for the pooled output in float16; its reference kernels do not."""
     return (output for output in packable(rng, 2) if output[0] != "pooled")
 
 
-def quantized_layer(rng: Dice, x: Tensor, activation: str, *shape: int, **options: Any) -> Tensor:
+def quantized_layer(rng: RandomInputs, x: Tensor, activation: str, *shape: int, **options: Any) -> Tensor:
     groups, scale = shape[0] if len(shape) == 5 else 1, dtype.get_scale(x.dtype)
     weight = rng.weight(*shape).astype(dtype.qint8(0.009))
     bias = rng.weight(1, groups * shape[-4], 1, 1).astype(dtype.qint32(scale * 0.009))
@@ -96,7 +96,7 @@ def quantized_layer(rng: Dice, x: Tensor, activation: str, *shape: int, **option
 
 
 @case("v2", "nchw4", "nchw44", "nchw44_dot")
-def int8(rng: Dice) -> Outputs:
+def int8(rng: RandomInputs) -> Outputs:
     """Every layer reads the input, so that no rounding is passed on."""
     x, plain = (rng.image(channels).astype(dtype.qint8(0.008)) for channels in (8, 3))
     yield "first", quantized_layer(rng, plain, "relu", 4, 3, 3, 3, stride=2)
@@ -105,7 +105,7 @@ def int8(rng: Dice) -> Outputs:
 
 
 @case("v1")
-def quantized_layers(rng: Dice) -> Outputs:
+def quantized_layers(rng: RandomInputs) -> Outputs:
     x = rng.image(4)
     signed, unsigned = x.astype(dtype.qint8(0.008)), x.astype(dtype.quint8(0.009, 117))
     yield "depthwise", quantized_layer(rng, signed, "relu", 4, 1, 1, 3, 3, padding=1)
@@ -131,7 +131,7 @@ def quantized_layers(rng: Dice) -> Outputs:
 
 
 @case("v1")
-def normalizations(rng: Dice) -> Outputs:
+def normalizations(rng: RandomInputs) -> Outputs:
     x = rng.image(4, 2, 3, batch=2)
     area = tuple(x.numpy().shape[2:])
     scale, bias, mean, variance = (rng.weight(1, 4, 1, 1, low=0.2) for _ in range(4))
@@ -150,7 +150,7 @@ def normalizations(rng: Dice) -> Outputs:
 
 
 @case("v1")
-def sequences(rng: Dice) -> Outputs:
+def sequences(rng: RandomInputs) -> Outputs:
     x = rng.input(rng.floats(rng.size(2, 4), 2, 4))
     width = rng.size(2, 3)
     hidden, cell = rng.weight(2, width), rng.weight(2, width)
@@ -172,7 +172,7 @@ def sequences(rng: Dice) -> Outputs:
 
 
 @case("v1")
-def attention(rng: Dice) -> Outputs:
+def attention(rng: RandomInputs) -> Outputs:
     x = rng.input(rng.floats(2, rng.size(2, 4), 4))
     keys, values = (rng.input(rng.floats(2, 3, width)) for width in (5, 3))
     yield "masked", rng.module(M.MultiHeadAttention(4, 2))(x, x, x, attn_mask=x[0, :, :1] * x[1, :, 0])[0]

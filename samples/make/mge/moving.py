@@ -6,13 +6,13 @@ import megengine as mge
 import megengine.functional as F
 import numpy as np
 
-from .case import Dice, Outputs, case, floats, ints, named, op
+from .case import Outputs, RandomInputs, case, floats, ints, named, op
 
 BORDERS = ("replicate", "reflect", "reflect_101", "wrap", "constant")
 
 
 @case("v1")
-def indexing(rng: Dice) -> Outputs:
+def indexing(rng: RandomInputs) -> Outputs:
     x = rng.input(rng.floats(3, rng.size(3, 4), 3, rng.size(3, 4)))
     matrix = rng.input(rng.floats(4, rng.size(4, 6)))
     i, j = rng.input(rng.ints(2, low=-3, high=2)), rng.input(rng.ints(2, 1, low=0, high=2))
@@ -49,7 +49,7 @@ def indexing(rng: Dice) -> Outputs:
 
 
 @case("v1", "default")
-def shaping(rng: Dice) -> Outputs:
+def shaping(rng: RandomInputs) -> Outputs:
     x = rng.input(rng.floats(2, 4, *rng.sizes(2, 3)))
     matrix = rng.input(rng.floats(*rng.sizes(3, 5)))
     yield "reshaped", x.reshape(4, -1)
@@ -70,7 +70,7 @@ def shaping(rng: Dice) -> Outputs:
 
 
 @case("v1")
-def resizing(rng: Dice) -> Outputs:
+def resizing(rng: RandomInputs) -> Outputs:
     x, volume = rng.image(2), rng.input(rng.floats(1, 1, *rng.sizes(2, 3, 3)))
     last, pixels = rng.input(rng.floats(1, 4, 5, 3)), rng.input(rng.ints(1, 1, 4, 5, low=0, high=255).astype("u1"))
     for mode in ("nearest", "linear", "cubic"):
@@ -91,7 +91,7 @@ def resizing(rng: Dice) -> Outputs:
 
 
 @case("v1")
-def warping(rng: Dice) -> Outputs:
+def warping(rng: RandomInputs) -> Outputs:
     x = rng.image(2, batch=2)
     last = x.transpose(0, 2, 3, 1)
     matrices = rng.input(np.eye(3, dtype="float32") + rng.floats(2, 3, 3) * floats([[1], [1], [0.03]]) * 2)

@@ -11,7 +11,7 @@ import megengine.functional as F
 import megengine.module as M
 import numpy as np
 
-from .case import Dice, Tensor, floats
+from .case import RandomInputs, Tensor, floats
 
 
 def traced(forward: Any, *inputs: Any) -> Any:
@@ -22,7 +22,7 @@ def traced(forward: Any, *inputs: Any) -> Any:
 
 def write_sample(folder: Path) -> None:
     """A residual block with random weights, packed for an ARM CPU."""
-    rng = Dice(0)
+    rng = RandomInputs(0)
     net = M.Sequential()
     net.stem = M.Conv2d(3, 8, 3, 2, 1)
     net.depthwise = M.Conv2d(8, 8, 3, 1, 1, groups=8)
@@ -66,6 +66,6 @@ def write_containers(folder: Path) -> None:
             with (folder / f"{name}.mge").open("wb") as file:
                 names = {"arg_names": ["x", "shift"], "output_names": ["scaled", "shifted"]}
                 traced(forward, x, shift).dump(file, **names, **options)
-    net = Dice(0).module(M.Conv2d(4, 4, 3))
+    net = RandomInputs(0).module(M.Conv2d(4, 4, 3))
     with (folder / "gpu_images.mge").open("wb") as file:
         traced(lambda image: net(image), np.zeros((1, 4, 5, 5), "float32")).dump(file, enable_hwcd4=True)

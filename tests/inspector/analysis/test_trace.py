@@ -53,10 +53,10 @@ def test_a_bad_index_is_refused(index, words):
 
 
 @given(st.randoms(use_true_random=True))
-def test_every_hop_holds_the_same_number_and_the_window_holds_its_source(dice):
-    net = random_net(dice)
+def test_every_hop_holds_the_same_number_and_the_window_holds_its_source(rng):
+    net = random_net(rng)
     moved = net.ops[-1].inputs[0]
-    data = trace(net, moved, *(dice.randrange(size) for size in net.shape(moved))).data
+    data = trace(net, moved, *(rng.randrange(size) for size in net.shape(moved))).data
     (number,) = {hop["value"] for hop in data["path"]}
     assert (data["end"] == "filled") <= (number in (0, 0.5))
     if data["end"] == "computed" and abs(number) >= 1:

@@ -54,3 +54,10 @@ def test_the_printed_keep_options_mend_an_overflow():
     assert status == 1
     assert "First fault in simulated fp16: 'scores'" in text
     assert run("check", "overflow.mnn", *shlex.split(text.splitlines()[-1]))[0] == 0
+
+
+def test_the_next_command_keeps_every_option_that_changes_the_run(opscope):
+    files = "sample:shapes_faulty.mnn sample:shapes.onnx -i sample:shapes.png"
+    given = f"{files} --fit letterbox --pad 0 --precision fp16 --tolerance 0.1"
+    status, out, _ = opscope("diff", *given.split(), "--all")
+    assert (status, out.splitlines()[-1]) == (1, f"To look at it: opscope diff {given} --tui")

@@ -9,8 +9,8 @@ from runtime.value import Layout, Value
 from tests.oracles.onnx import noise
 
 
-def sides(ours, theirs):
-    return Sides(RunRecord(["a"], values={0: ours}), RunRecord(["b"], values={0: theirs}), 1e-3)
+def sides(actual, expected):
+    return Sides(RunRecord(["a"], values={0: actual}), RunRecord(["b"], values={0: expected}), 1e-3)
 
 
 @st.composite
@@ -21,9 +21,9 @@ def transposed(draw):
 
 @given(transposed(), st.booleans(), st.booleans())
 def test_any_transposition_agrees_even_after_flattening(arrays, flatten, swap):
-    ours, theirs = (arrays[0], arrays[1].ravel() if flatten else arrays[1])[:: -1 if swap else 1]
-    both = sides(Value.of(ours), Value.of(theirs))
-    np.testing.assert_array_equal(both.aligned_reference(both.agreeing(0, 0, Basis.VALUE)), ours)
+    actual, expected = (arrays[0], arrays[1].ravel() if flatten else arrays[1])[:: -1 if swap else 1]
+    both = sides(Value.of(actual), Value.of(expected))
+    np.testing.assert_array_equal(both.aligned_reference(both.agreeing(0, 0, Basis.VALUE)), actual)
 
 
 @given(transposed(), st.floats(0, 1))

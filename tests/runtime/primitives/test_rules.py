@@ -161,8 +161,8 @@ ALL = [
 
 
 def operands_of(shapes):
-    dice = np.random.default_rng(0)
-    return [Value.of(dice.standard_normal(shape, np.float32)) for shape in shapes]
+    rng = np.random.default_rng(0)
+    return [Value.of(rng.standard_normal(shape, np.float32)) for shape in shapes]
 
 
 def offsets(size, start, strides):

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from runtime.formats.mnn.plan.packing import (
-    Place,
+    PackedPosition,
     as_blitted,
     extents,
     obstacle_to_blit,
@@ -132,7 +132,7 @@ def _is_conversion(region: Region, convert: Convert, output: PlannedTensor) -> b
     return merged(region.axes) == merged((to_nhwc.mirrored() if output.is_packed else to_nhwc).axes)
 
 
-def _blit_misplaces(region: Region, packed: Region, source: Place, target: Place, pack: int) -> bool:
+def _blit_misplaces(region: Region, packed: Region, source: PackedPosition, target: PackedPosition, pack: int) -> bool:
     """MNN looks only at the ends of each axis, so it can blit a region whose elements change lanes in between."""
     same_planes = source.n == target.n == 1 and source.a == target.a
     if (same_planes and region.is_copy and _whole_planes(region, source.a)) or region.count > MAX_COMPARED:
@@ -142,7 +142,9 @@ def _blit_misplaces(region: Region, packed: Region, source: Place, target: Place
     return _compared_blit(replace(region, origin=0), replace(packed, origin=0), source, target, pack)
 
 
-def _is_channel_broadcast(region: Region, packed: Region, source: Place, target: Place, pack: int) -> bool:
+def _is_channel_broadcast(
+    region: Region, packed: Region, source: PackedPosition, target: PackedPosition, pack: int
+) -> bool:
     """One number for each channel fills its plane. This is common and large, and is known to be blitted rightly."""
 
     def fills(each: Region, planes: int) -> bool:
@@ -159,8 +161,8 @@ def _whole_planes(region: Region, area: int) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _compared_blit(region: Region, packed: Region, source: Place, target: Place, pack: int) -> bool:
-    def block_and_lane(positions: Array, sizes: Place) -> tuple[Array, Array]:
+def _compared_blit(region: Region, packed: Region, source: PackedPosition, target: PackedPosition, pack: int) -> bool:
+    def block_and_lane(positions: Array, sizes: PackedPosition) -> tuple[Array, Array]:
         rows, a = np.divmod(positions, sizes.a)
         n, c = np.divmod(rows, sizes.c)
         return (c // pack * sizes.n + n) * sizes.a + a, c % pack
@@ -178,5 +180,5 @@ def _compared_blit(region: Region, packed: Region, source: Place, target: Place,
     return not np.array_equal(read_lane, lane) or not np.array_equal(taken_for[written], read)
 
 
-def _channel_end(region: Region, view: View, sizes: Place) -> int:
+def _channel_end(region: Region, view: View, sizes: PackedPosition) -> int:
     return place_of(region.extent(view)[1], sizes).c + 1

@@ -10,7 +10,7 @@ from runtime.plan.plan import Convert, PlannedTensor
 from runtime.plan.region import Axis, Region
 
 
-class Place(NamedTuple):
+class PackedPosition(NamedTuple):
     """A position or a distance in a packed tensor, or its size."""
 
     n: int
@@ -18,14 +18,14 @@ class Place(NamedTuple):
     a: int
 
 
-def extents(tensor: PlannedTensor) -> Place:
-    return Place(*batch_channel_area(tensor.shape or ()))
+def extents(tensor: PlannedTensor) -> PackedPosition:
+    return PackedPosition(*batch_channel_area(tensor.shape or ()))
 
 
-def place_of(position: int, sizes: Place) -> Place:
+def place_of(position: int, sizes: PackedPosition) -> PackedPosition:
     rows, a = divmod(abs(position), sizes.a)
     n, c = divmod(rows, sizes.c)
-    return Place(n, c, a) if position >= 0 else Place(-n, -c, -a)
+    return PackedPosition(n, c, a) if position >= 0 else PackedPosition(-n, -c, -a)
 
 
 def obstacle_to_blit(
@@ -65,7 +65,7 @@ def packed_region(region: Region, origin: PlannedTensor, output: PlannedTensor, 
     """For a fast blit. Sizes and strides then count groups of `pack`, while offsets still count elements."""
     source, target = extents(origin), extents(output)
 
-    def stride(size: int, step: int, sizes: Place) -> int:
+    def stride(size: int, step: int, sizes: PackedPosition) -> int:
         span = place_of((size - 1) * step, sizes)
         n, c, a = (int(each / (size - 1)) for each in span)
         if span.c > 0 and span.n > 0:
@@ -82,7 +82,7 @@ def packed_region(region: Region, origin: PlannedTensor, output: PlannedTensor, 
         channels = max(place_of((size - 1) * dst, target).c, 0) + 1
         return Axis(size // channels * -(-channels // pack), stride(size, src, source), stride(size, dst, target))
 
-    def offset(position: int, sizes: Place) -> int:
+    def offset(position: int, sizes: PackedPosition) -> int:
         n, c, a = place_of(position, sizes)
         return c * sizes.n * sizes.a + (n * sizes.a + a) * pack
 

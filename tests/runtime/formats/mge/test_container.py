@@ -182,11 +182,11 @@ def test_refusals_say_why(opened, data, message):
 
 @pytest.mark.parametrize("name", ["containers/asserting", "models/sequences.v1", "models/int8.nchw44"])
 def test_damage_raises_only_our_errors(opened, name):
-    original, dice, refused = (FOLDER / f"{name}.mge").read_bytes(), random.Random(0), 0
+    original, rng, refused = (FOLDER / f"{name}.mge").read_bytes(), random.Random(0), 0
     for _ in range(40):
         data = bytearray(original)
         for _ in range(4):
-            data[dice.randrange(len(data))] = dice.choice([0, 1, 0x7F, 0xFF])
+            data[rng.randrange(len(data))] = rng.choice([0, 1, 0x7F, 0xFF])
         try:
             infer(opened(data))
         except OpscopeError:

@@ -154,12 +154,12 @@ def test_an_encrypted_file_is_said_to_be_so(tmp_path):
 
 @pytest.mark.parametrize("name", ["weights_3bit", "weights_8bit", "int8", "lists", "speech", "spatial"])
 def test_a_damaged_file_raises_only_errors_meant_for_the_user(name):
-    original, (_, inputs, _), dice = (RECORDED / f"{name}.ms").read_bytes(), recorded(name), random.Random(0)
+    original, (_, inputs, _), rng = (RECORDED / f"{name}.ms").read_bytes(), recorded(name), random.Random(0)
     opened = 0
     for _ in range(40):
         data = bytearray(original)
         for _ in range(4):
-            data[dice.randrange(8, len(data))] = dice.choice([0, 1, 0x7F, 0xFF])
+            data[rng.randrange(8, len(data))] = rng.choice([0, 1, 0x7F, 0xFF])
         with contextlib.suppress(OpscopeError):
             model = validated(read(Path("net.ms"), memoryview(data)))
             opened += 1

@@ -105,11 +105,11 @@ def test_an_op_cannot_reach_into_another_subgraph():
 def test_altered_bytes_give_a_result_or_a_message(tmp_path):
     net = quantized(mobilenet_v2(size=8, width=0.07, classes=2), np.int8)
     del net.graph.operators[4:], net.graph.tensors[13:], net.model.buffers[9:], net.model.operatorCodes[4:]
-    net.graph.outputs, dice, outcomes = None, random.Random(0), set()
+    net.graph.outputs, rng, outcomes = None, random.Random(0), set()
     original = net.to_bytes()
     for trial in range(200):
         data = bytearray(original)
-        data[dice.randrange(len(data))] = dice.choice([0, 0x7F, 0xFF, dice.randrange(256)])
+        data[rng.randrange(len(data))] = rng.choice([0, 0x7F, 0xFF, rng.randrange(256)])
         (path := tmp_path / f"{trial}.tflite").write_bytes(data)
         try:
             model = load(path)
