@@ -36,7 +36,7 @@ def test_commands_print_what_is_shown(opscope, page, tmp_path, monkeypatch):
 
 def test_the_readme_s_examples_answer(opscope):
     examples = re.findall(r"`opscope ([^`]*sample:[^`]*)`", PAGES[0].read_text(encoding="utf-8"))
-    assert [opscope(*example.split())[0] for example in examples] == [1, 1, 0, 0, 1]
+    assert [opscope(*example.split())[0] for example in examples] == [0, 1, 1, 1, 0, 0]
 
 
 @pages_with("python")
