@@ -101,6 +101,11 @@ class Sides:
         types = {value.dtype for run in runs for tensor, value in run.values.items() if run.varies(tensor)}
         return any(dtype.name in _EPSILONS for dtype in types)
 
+    @cached_property
+    def _measured(self) -> dict[tuple[int, int, Permutation], Measures]:
+        """Matching tries a pair on several grounds, and it is measured only once."""
+        return {}
+
     def same_size(self, tensor: int, reference: int) -> bool:
         return self.actual.values[tensor].size == self.expected.values[reference].size
 
@@ -135,9 +140,9 @@ class Sides:
         if permutation is None:
             return Pair(tensor, reference, None, UNRELATED, basis, Verdict.DIFFERS)
         got, want = self.values(tensor, reference)
-        measures = measure(
-            numbers(got), permutation.aligned(numbers(want), got.shape), **self.allowance(tensor, reference)
-        )
+        if (measures := self._measured.get(key := (tensor, reference, permutation))) is None:
+            aligned = permutation.aligned(numbers(want), got.shape)
+            measures = self._measured[key] = measure(numbers(got), aligned, **self.allowance(tensor, reference))
         agrees = not measures.absolute if is_discrete(got) and is_discrete(want) else measures.scaled <= self.tolerance
         return Pair(tensor, reference, permutation, measures, basis, Verdict.AGREES if agrees else Verdict.DIFFERS)
 

@@ -150,7 +150,7 @@ def _difference(answer: Answer, fault: Fault, weights: bool) -> Iterator[Block]:
         sequence, feed = run.job.sequence, run.job.feed
         numbered = f"{sequence.unit} {feed.number}"
         yield f"It first shows on {feed.name}" + (
-            f" ({numbered})." if len(sequence) > 1 and feed.name != numbered else "."
+            f" ({numbered})." if len(sequence) > 1 and not f"{feed.name} ".startswith(f"{numbered} ") else "."
         )
     if answer.own and pair.permutation:  # The ranking is the answer, and this is likely mere rounding.
         yield from (Line(sentence, "note") for sentence in causes(answer, fault))

@@ -64,18 +64,29 @@ class _Route:
     landmarks: tuple[Kind, ...] = ()
     primitives: frozenset[str] = frozenset()
     steps: int = 0
+    branches: bool = False  # whether it passed a tensor that has other readers, and so cannot be folded into one op
 
     def then(self, record: RunRecord, tensor: int) -> _Route:
         if tensor not in record.values or record.converted_from(tensor) is not None:
             return self
-        work = record.work.get(tensor, NO_WORK)
-        landmarks = (*self.landmarks, kind) if (kind := landmark(work)) else self.landmarks
-        return _Route(landmarks[-4:], self.primitives | work.primitives, self.steps + 1)
+        work, parents, landmarks = record.work.get(tensor, NO_WORK), record.parents[tensor], self.landmarks
+        if (kind := landmark(work)) is Kind.PRODUCT and _is_padding(record, parents[0]):
+            landmarks = landmarks[:-1]  # The other side may have it as an attribute of the product.
+        branches = self.branches or (self.steps > 0 and any(len(record.children[each]) > 1 for each in parents))
+        landmarks = (*landmarks, kind) if kind else landmarks
+        return _Route(landmarks[-4:], self.primitives | work.primitives, self.steps + 1, branches)
 
     def is_like(self, other: _Route) -> bool:
         """Without a landmark, two routes must be a single step each, or use the same primitives."""
         alike = self.landmarks or self.steps == other.steps == 1 or self.primitives == other.primitives
         return self.landmarks == other.landmarks and bool(alike)
+
+
+def _is_padding(record: RunRecord, tensor: int) -> bool:
+    sources = [record.values.get(each) for each in record.parents[tensor]]
+    if len(sources) != 1 or sources[0] is None or tensor not in record.values or not record.only_moves(tensor):
+        return False
+    return sources[0].size < record.values[tensor].size
 
 
 @dataclass(slots=True)
@@ -188,7 +199,7 @@ class _Follower:
                 if wanted.is_like(route) or (not wanted.steps and not route.landmarks):
                     candidate.routes += 1
                     candidate.unshared = len((wanted.primitives ^ route.primitives) - LINEAR)
-                    candidate.steps = route.steps * (-1 if is_folded and wanted.landmarks else 1)
+                    candidate.steps = route.steps * (-1 if is_folded and wanted.landmarks and not route.branches else 1)
         ranked = sorted(found.values(), key=lambda each: (not each.named, not each.routes))
         fitting = [each for each in ranked if self.sides.same_size(tensor, each.origin)][:MAX_RIVALS]
         misfits = [

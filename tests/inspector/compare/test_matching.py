@@ -202,3 +202,20 @@ def test_many_outputs_that_differ_are_paired_with_work_in_proportion(monkeypatch
     (net, outputs), (reference, _) = heads(200, 1.005), heads(200, 1)
     assert compare(net.job(*outputs), nameless(reference.model(*outputs))).exit_status == 1
     assert len(calls) < 3 * 200
+
+
+def test_nothing_is_folded_past_a_tensor_with_two_readers():
+    def reference(net):
+        x = net.MatMul("x", MATRIX, name="product")
+        net.Tanh(net.Add(net.Mul(x, noise(6)), net.Mul(x, noise(6, seed=3))))
+
+    model = built(lambda net: net.Tanh(net.Gemm("x", OTHER, np.ones(6), name="product")))
+    assert partners(model, renamed(built(reference)))["product"] == "ref.product"
+
+
+def test_padding_may_be_an_op_on_one_side_and_an_attribute_on_the_other():
+    def reference(net):
+        net.Softmax(net.Conv(net.Pad("x", [0, 0, 1, 1] * 2, mode="edge"), noise(2, 2, 3, 3), name="conv"))
+
+    model = built(lambda net: net.Softmax(net.conv("x", 2, 2, name="conv")), shape=(1, 2, 5, 5))
+    assert partners(model, renamed(built(reference, shape=(1, 2, 5, 5))))["conv"] == "ref.conv"
