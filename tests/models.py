@@ -26,11 +26,11 @@ def residual(folder):
 
 
 def looping(folder, trips=3):
-    """y = -(s), where s starts as x and becomes (s + x) * half in each turn. None loops for ever."""
+    """y = -(s), where s starts as x and becomes (s + x) * half in each iteration. None loops for ever."""
     flag = (np.bool_, ())
     body = make_graph(
         [node("Add", "s x", "sum"), node("Mul", "sum half", "next"), node("Identity", "go", "again")],
-        {"turn": (np.int64, ()), "go": flag, "s": X},
+        {"iteration": (np.int64, ()), "go": flag, "s": X},
         {"again": flag, "next": X},
         name="body",
     )

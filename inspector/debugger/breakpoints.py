@@ -9,7 +9,7 @@ import numpy as np
 
 from inspector.debugger.expressions import Expression
 from inspector.debugger.history import RunHistory
-from inspector.debugger.places import Place
+from inspector.debugger.places import StopPlace
 from runtime.errors import UsageError
 from runtime.model import Model, Op
 from runtime.value import Opaque, Value, is_float
@@ -106,7 +106,7 @@ class Breakpoints:
         self.all: dict[int, Breakpoint] = {}
         self.next_number = 1
 
-    def add_break(self, where: str, places: Sequence[Place], condition: str | None = None) -> Breakpoint:
+    def add_break(self, where: str, places: Sequence[StopPlace], condition: str | None = None) -> Breakpoint:
         """It stops where the run enters each place, or with a condition, at any of its ops for which that holds."""
         test = None if condition is None else Expression(self.model, condition)
         return self._add(

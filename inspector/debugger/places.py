@@ -18,14 +18,14 @@ _SOURCE_LINE = re.compile(r"(?:.*[/\\])?(.+\.py):(\d{1,9})")
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class StopPlace:
     """One op, or the ops of one module or source line, which the run enters at the first and leaves after the last."""
 
     ops: Sequence[int]
     module: SelectedModule | None = None
 
 
-def places_matching(model: Model, where: str) -> list[Place]:
+def places_matching(model: Model, where: str) -> list[StopPlace]:
     """The first of these that fits: a name, a type, a number, a glob over names, a source line, or modules."""
     where = unquoted(where)
 
@@ -45,7 +45,7 @@ def places_matching(model: Model, where: str) -> list[Place]:
     )
     runnable = [op for op in model.ops if not op.declares]
     for test in tests:
-        if found := [Place((op.index,)) for op in runnable if test(op)]:
+        if found := [StopPlace((op.index,)) for op in runnable if test(op)]:
             return found
     if source := _SOURCE_LINE.fullmatch(where):
         return _from_line(model, source[1], int(source[2]))
@@ -58,7 +58,7 @@ def places_matching(model: Model, where: str) -> list[Place]:
     raise unknown_name("op, module, tensor or type", where, dict.fromkeys([*map(".".join, model.modules), *known]))
 
 
-def places_meant(model: Model, where: str, selected: Target) -> list[Place]:
+def places_meant(model: Model, where: str, selected: Target) -> list[StopPlace]:
     """Those that the user named, or else the selection."""
     if not where and selected.module and (found := _modules(model, [selected.module])):
         return found
@@ -82,7 +82,7 @@ def module_target(model: Model, name: str, ops: Sequence[int]) -> Target:
     )
 
 
-def _from_line(model: Model, file: str, line: int) -> list[Place]:
+def _from_line(model: Model, file: str, line: int) -> list[StopPlace]:
     """Ops of the line that follow one another are one place."""
 
     def matches(op: Op) -> bool:
@@ -90,17 +90,17 @@ def _from_line(model: Model, file: str, line: int) -> list[Place]:
 
     constant = constant_tensors(model)
     working = (op for op in model.ops if not op.declares and not constant.issuperset(op.writes))
-    places = [Place([op.index for op in ops]) for is_match, ops in groupby(working, matches) if is_match]
+    places = [StopPlace([op.index for op in ops]) for is_match, ops in groupby(working, matches) if is_match]
     if not places:
         raise UsageError(f"No op comes from {file}:{line}. `info op` gives an op's source line, if the file has it.")
     return places
 
 
-def _modules(model: Model, modules: Sequence[SelectedModule]) -> list[Place]:
+def _modules(model: Model, modules: Sequence[SelectedModule]) -> list[StopPlace]:
     """Arithmetic on constants is often moved far ahead of its module, so it counts only where there is nothing else."""
     constant, places = constant_tensors(model), []
     for module in modules:
         runnable = [index for index in module.ops if not model.ops[index].declares]
         working = [index for index in runnable if not constant.issuperset(model.ops[index].writes)]
-        places += [Place(working or runnable, module)] * bool(runnable)
+        places += [StopPlace(working or runnable, module)] * bool(runnable)
     return places

@@ -6,7 +6,7 @@ from functools import partial
 
 from inspector.debugger.commands.table import COMMANDS, CommandContext, number
 from inspector.debugger.core import Debugger, Stop
-from inspector.debugger.places import Place, places_meant
+from inspector.debugger.places import StopPlace, places_meant
 from inspector.debugger.views.position import stop_report
 from inspector.report import Report
 from runtime.display.target import SelectedModule
@@ -35,7 +35,7 @@ def finish(debugger: Debugger, _: str, context: CommandContext) -> Report:
     if not scope or model.graphs[model.entry].tail_calls:
         return _report(debugger, context, debugger.finish())
     module = SelectedModule(".".join(scope), tuple(model.modules[scope]))
-    return _report(debugger, context, _run_through(debugger, [Place(module.ops[-1:], module)]))
+    return _report(debugger, context, _run_through(debugger, [StopPlace(module.ops[-1:], module)]))
 
 
 @COMMANDS.add("continue", "c", key="c")
@@ -121,7 +121,7 @@ def _run_number(debugger: Debugger, text: str) -> int:
     raise UsageError("Give the number of a run, counted from 0, or `next` or `previous`.")
 
 
-def _run_through(debugger: Debugger, places: Sequence[Place]) -> Stop:
+def _run_through(debugger: Debugger, places: Sequence[StopPlace]) -> Stop:
     by_last_op = {place.ops[-1]: place for place in places}
     waiting = debugger.op is not None and debugger.op.index in by_last_op
     stop = Stop("stepped") if waiting else debugger.until(frozenset(by_last_op))

@@ -38,15 +38,17 @@ class SearchIndex:
         """The entries that match every word: whole names first, then matches by module and type, and constants last."""
         words = re.sub(r"(?<=\d,) (?=\d)", "", text.lower()).split()
         tests = [_test_for(word) for word in words]
-        found = list(range(len(self._texts))) if words else []
-        for test in tests:
-            found = [entry for entry in found if test(self._texts[entry])]
+        texts, found = self._texts, list(range(len(self._texts))) if words else []
+        for word, test in zip(words, tests, strict=True):
+            # Every match holds the word's longest run of letters or digits, and `in` is much quicker than the test.
+            piece = max(re.findall(r"\d+|[a-wyz]+", word.partition("[")[0]), key=len, default="")
+            found = [entry for entry in found if piece in texts[entry] and test(texts[entry])]
         whole = f"\n{text.strip().lower()}\n"
 
         def rank(entry: int) -> int:
             if entry < len(self._modules):
                 return 0 if whole in self._texts[entry] else 2
-            if whole in self._texts[entry][len(self._primary[entry].partition("\n")[0]) + 1 :]:
+            if texts[entry].find(whole, 1) >= 0:  # past the op's module, which is its first field
                 return 1
             if entry in self._constant:
                 return 5

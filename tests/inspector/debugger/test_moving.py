@@ -89,7 +89,7 @@ def test_stepping_into_a_loop_and_out(tmp_path):
 
 def test_a_breakpoint_inside_a_loop_sees_each_iteration(tmp_path):
     debugger = debugger_for(looping(tmp_path))
-    assert "iteration 2" in say(debugger, "break Mul if turn == 2", "continue")
+    assert "iteration 2" in say(debugger, "break Mul if iteration == 2", "continue")
     assert "The run is over" in say(debugger, "continue")
 
 
@@ -169,7 +169,9 @@ def test_a_capital_key_means_at_the_prompt_what_it_means_on_the_screen(tmp_path)
 
 def test_a_value_from_an_earlier_turn_says_so(tmp_path):
     debugger = debugger_for(looping(tmp_path))
-    assert "next (from body, iteration 0)" in say(debugger, "break Mul if turn == 1", "continue", "print max(next)")
+    assert "next (from body, iteration 0)" in say(
+        debugger, "break Mul if iteration == 1", "continue", "print max(next)"
+    )
     assert "from" not in say(debugger, "next", "print max(next)")
 
 

@@ -87,7 +87,7 @@ def test_history_stays_within_its_budget_and_recomputes_the_same_bits():
 
 def test_an_edit_inside_a_loop_holds_for_that_iteration_only(tmp_path):
     debugger = debugger_for(looping(tmp_path))
-    say(debugger, "break Mul if turn == 1", "continue", "set sum = 0", "delete", "continue")
+    say(debugger, "break Mul if iteration == 1", "continue", "set sum = 0", "delete", "continue")
     np.testing.assert_array_equal(array(debugger, "y"), -X * 0.5)
 
 
@@ -120,7 +120,7 @@ def test_a_bad_edit_changes_nothing(tmp_path, line, cause):
 
 def test_an_edit_ahead_in_a_running_loop_is_for_the_turn_under_way(tmp_path):
     debugger = debugger_for(looping(tmp_path))
-    assert "only in body, iteration 1" in say(debugger, "break Mul if turn == 1", "continue", "set next = 0")
+    assert "only in body, iteration 1" in say(debugger, "break Mul if iteration == 1", "continue", "set next = 0")
     assert debugger.moment.iterations[-1][1] == 1
     say(debugger, "delete", "continue")
     np.testing.assert_array_equal(array(debugger, "y"), -X * 0.5)
