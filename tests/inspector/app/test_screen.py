@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from textual import events
@@ -189,3 +191,14 @@ async def test_following_a_finding_runs_through_its_op_and_shows_the_value():
         await user.type(":", "diff sample:shapes.onnx")
         screen = await user.press("enter")
         assert "depth2  1×12×12×12" in screen and "reference" in screen and user.app.graph.listing.has_focus
+
+
+@on_screen
+async def test_each_row_of_info_moves_shows_its_own_raster_of_an_op_that_has_several():
+    async with using(debugger_for(FOLDER / "transformer.mnn"), (120, 60)) as user:
+        await user.type(":", "info moves")
+        analysis, output = user.app.debugger.analysis, user.app.panes.current
+        targets = ((row, line.links[0].target) for row, line in enumerate(output.lines) if line.links)
+        row, target = next((row, each) for row, each in targets if each.command in analysis.rasters_near(each.op)[1:])
+        output.place_cursor(row)
+        assert re.search(r"Command (\d+),", await user.press("enter", "z"))[1] == str(target.command)
