@@ -148,18 +148,18 @@ class Job:
                 name = "random values" if distribution is Distribution.UNIT and not has_floats else str(distribution)
                 yield job.with_feed(replace(made, name=name))
 
-    def stated_inputs(self, *, invent: bool = False) -> dict[int, Value]:
-        """The shapes of the inputs that the user gave or sized; with `invent`, of all whose rank is known."""
+    def stated_inputs(self, *, all_sized: bool = False) -> dict[int, Value]:
+        """The shapes of the inputs that the user gave or sized; with `all_sized`, of all whose rank is known."""
         model, options = self.model, self.options
         ranked = [index for index in self.needed_inputs if model.tensors[index].shape is not None]
         if not options.gives_inputs:
-            free = [index for index in ranked if invent and None in (model.tensors[index].shape or ())]
+            free = [index for index in ranked if all_sized and None in (model.tensors[index].shape or ())]
             return {index: value.without_data() for index, value in feed(model, options, free).values.items()}
         slots, origins = slots_for(model, options.shapes, self.needed_inputs), self.feed.origins
         return {
             index: value.without_data()
             for index, value in self.feed.values.items()
-            if invent or slots[index].shape != model.tensors[index].shape or not origins[index].is_generated
+            if all_sized or slots[index].shape != model.tensors[index].shape or not origins[index].is_generated
         }
 
     def stepper(self, edits: Edits | None = None) -> Stepper:

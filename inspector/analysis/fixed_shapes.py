@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from inspector.analysis.size_probes import Dimension, Lock, LockKind, Shapes, Trial, attempt, is_same
 from inspector.analysis.size_search import SizeSearch, doubled, is_spatial
-from inspector.debugger.expressions import quoted
 from inspector.job import Job
+from inspector.quoting import quoted
 from inspector.report import Block, Report, Row, first_rows
 from runtime.graph.constants import constant_tensors
 from runtime.graph.selection import group_repeats

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from inspector.analysis.plan import describe_plan, form, route, warning_lines
-from inspector.profile.times import Profile, show_seconds
+from inspector.analysis.times import Profile, show_seconds
 from inspector.report import Block, Report, Row, Table, first_rows, heading
 from runtime.graph.location import locate, source_type
 from runtime.layout import batch_channel_area

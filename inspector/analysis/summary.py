@@ -5,19 +5,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from inspector.analysis.costs import parameter_count
 from inspector.analysis.fixed_shapes import size_warnings
 from inspector.analysis.plan import bug_lines
 from inspector.job import Job
 from inspector.report import Block, Report, Row, Table, first_rows
 from runtime.display.snapshot import describe_quantization
 from runtime.formats.registry import FORMATS
-from runtime.graph.costs import parameter_count
 from runtime.graph.location import file_name
 from runtime.graph.modules import Module, module_tree
 from runtime.graph.shapes import Inference, infer
 from runtime.graph.unreferenced import compacted, unreferenced, wasted_bytes
 from runtime.model import Model, Op, Tensor, Usage
-from runtime.plan.build import make_plan
+from runtime.planning import make_plan
 from runtime.text import Line, plural, show_bytes, show_count
 from runtime.value import Opaque, Value, show_shape
 
@@ -82,7 +82,7 @@ def _inference(job: Job) -> Inference:
 
 def _complete_shapes(job: Job, inference: Inference) -> dict[int, Value]:
     """The shapes with each free dimension at the size that a run would give it."""
-    sized = job.stated_inputs(invent=True)
+    sized = job.stated_inputs(all_sized=True)
     whole = inference if all(inference[index].value for index in sized) else infer(job.model, sized)
     return {index: each.value for index, each in whole.tensors.items() if each.value is not None}
 

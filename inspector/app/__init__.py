@@ -26,8 +26,8 @@ from runtime.errors import OpscopeError
 from runtime.record import DEFAULT_MEMORY
 
 if TYPE_CHECKING:
+    from inspector.analysis.times import Profile
     from inspector.compare.comparison import Comparison
-    from inspector.profile.times import Profile
 
 T = TypeVar("T")
 

@@ -26,11 +26,11 @@ from inspector.app.status import RunStatus
 from inspector.app.worker import SerialWorker, WorkDone
 from inspector.debugger.commands import CommandContext, Quit, execute
 from inspector.debugger.core import Debugger, Interrupted
-from inspector.debugger.expressions import quoted
 from inspector.debugger.places import places_meant
 from inspector.debugger.reload import change_notice
 from inspector.debugger.static_analysis import StaticAnalysis
 from inspector.debugger.views.op import slots_of
+from inspector.quoting import quoted
 from inspector.report import Report
 from runtime.display.target import Target
 from runtime.errors import OpscopeError, ShapeError

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from inspector.analysis.costs import parameter_count
 from inspector.changes.interface import InterfaceChange, interface_changes, renamed
 from inspector.changes.marks import Mark
 from inspector.changes.match import OpMatching, paired_inputs
 from inspector.changes.op_changes import Change, ChangeKind, op_changes
 from inspector.changes.op_graph import OpGraph
 from inspector.job import Job
-from runtime.graph.costs import parameter_count
 from runtime.graph.shapes import infer
 from runtime.model import Model
-from runtime.plan.build import make_plan
 from runtime.plan.counts import Counts
+from runtime.planning import make_plan
 from runtime.value import Value
 
 
@@ -55,11 +55,11 @@ def find_changes(old: Model, job: Job) -> ModelChanges:
     new, inputs = job.model, paired_inputs(old, job.model)
     stated = job.stated_inputs()
     new_inputs = _sized_like(
-        new, job.stated_inputs(invent=True), {b: old.tensors[a].shape for a, b in inputs.items() if b not in stated}
+        new, job.stated_inputs(all_sized=True), {b: old.tensors[a].shape for a, b in inputs.items() if b not in stated}
     )
     old_inputs = _sized_like(
         old,
-        Job(old).stated_inputs(invent=True),
+        Job(old).stated_inputs(all_sized=True),
         {a: new_inputs[b].shape if b in new_inputs else new.tensors[b].shape for a, b in inputs.items()},
     )
     graphs = _graph(old, old_inputs), _graph(new, new_inputs)

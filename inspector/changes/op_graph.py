@@ -11,10 +11,10 @@ from functools import cache, cached_property
 import networkx as nx
 import numpy as np
 
+from inspector.analysis.auxiliary import Auxiliary, auxiliary_ops
 from inspector.compare.match.structure import landmark
 from runtime.call import ControlFlow, run_op
 from runtime.errors import NotKnownYet, OpscopeError
-from runtime.graph.auxiliary import Auxiliary, auxiliary_ops
 from runtime.graph.constants import constant_tensors
 from runtime.graph.weights import is_weight
 from runtime.metrics import is_numeric

@@ -7,9 +7,9 @@ import click
 from inspector.cli.options import FILE, json_option, show, takes_job, tell_assumptions
 from inspector.cut.case import values_in_run
 from inspector.cut.folder import check_target, write_cut
+from inspector.cut.parts import Cutter
 from inspector.job import Job
 from runtime.errors import UsageError
-from runtime.graph.cuts import Cutter
 
 
 @click.command()

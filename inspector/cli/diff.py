@@ -21,12 +21,12 @@ from inspector.cli.options import (
     tell_assumptions,
 )
 from inspector.cli.tolerance_option import tolerance_option
+from inspector.compare.app_input import diagnose
+from inspector.compare.bug_report import bug_report
 from inspector.compare.comparison import Comparison
 from inspector.compare.diff import compare
 from inspector.compare.evidence import Outcome
-from inspector.compare.explain.bug_report import bug_report
 from inspector.export.atomic_write import check_file_target, write_text
-from inspector.inputs.app_input import diagnose
 from inspector.job import Job
 from inspector.references.base import ReferenceFailure
 from inspector.references.engine import EngineReference

@@ -6,9 +6,9 @@ from inspector.analysis.plan import plan_report, raster_report
 from inspector.cli.options import json_option, show, takes_job, tell
 from inspector.job import Job
 from runtime.errors import UsageError
-from runtime.plan.build import make_plan
 from runtime.plan.counts import Counts
 from runtime.plan.plan import Plan
+from runtime.planning import make_plan
 
 
 @click.command()

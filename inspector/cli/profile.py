@@ -11,8 +11,8 @@ from inspector.references.base import ReferenceFailure
 from inspector.references.failure import failure_report
 from inspector.references.process import DriverOptions
 from runtime.errors import UsageError
-from runtime.plan.build import make_plan
 from runtime.plan.plan import Plan
+from runtime.planning import make_plan
 
 
 @click.command()

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from inspector.cut.parts import Part
 from inspector.job import Job
 from runtime.errors import OpscopeError, RunError, Unsupported
 from runtime.execute import Edits, Stepper
 from runtime.formats.format import Cut
 from runtime.formats.registry import FORMATS
-from runtime.graph.cuts import Part
 from runtime.graph.view import ops_needed
 from runtime.load import load
 from runtime.metrics import is_discrete, is_numeric, measure, numbers

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.cut.case import CutCase, check_writable, checked_case
+from inspector.cut.parts import Part
 from inspector.export.archives import write_npz
 from inspector.export.atomic_write import check_folder_target, staged
 from inspector.export.request import Request
@@ -13,7 +14,6 @@ from inspector.job import Job
 from inspector.report import Block, Report, Row, Table
 from inspector.tensor_files.manifest import write_manifest
 from runtime.errors import Unsupported
-from runtime.graph.cuts import Part
 from runtime.model import Model, Trait
 from runtime.record import Tick
 from runtime.text import Line, plural, show_bytes

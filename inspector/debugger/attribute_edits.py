@@ -11,7 +11,8 @@ import numpy as np
 
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import AttributeEdit
-from inspector.debugger.expressions import Expression, unquoted
+from inspector.debugger.expressions import Expression
+from inspector.quoting import unquoted
 from runtime.call import ControlFlow, ValueOf, run_op
 from runtime.errors import NotKnownYet, RunError, UsageError
 from runtime.formats.flat import EnumWord

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from inspector.debugger.commands import COMMANDS, TOPICS
-from inspector.debugger.expressions import quoted
 from inspector.debugger.functions import FUNCTIONS
+from inspector.quoting import quoted
 from runtime.errors import UsageError
 from runtime.model import Model
 

@@ -27,9 +27,9 @@ from runtime.record import DEFAULT_MEMORY
 from runtime.value import Value
 
 if TYPE_CHECKING:
+    from inspector.analysis.times import Profile
     from inspector.changes.model_changes import ModelChanges
     from inspector.compare.comparison import Comparison
-    from inspector.profile.times import Profile
 
 Reason = Literal["stepped", "breakpoint", "finished", "start", "failed", "interrupted"]
 

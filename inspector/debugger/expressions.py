@@ -1,7 +1,6 @@
 """A small safe subset of Python over tensors. The text is parsed and its tree walked; nothing is ever executed."""
 
 import ast
-import keyword
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -171,18 +170,6 @@ class _Evaluation:
                 named = {str(each.arg): self.of(each.value) for each in node.keywords}
                 return FUNCTIONS[name](*map(self.of, (*_receiver(node), *node.args)), **named)
         raise TypeError(f"{getattr(node, 'attr', type(node).__name__)} is not part of the language; see `help print`")
-
-
-def quoted(model: Model, tensor: int) -> str:
-    """How to write a tensor in an expression."""
-    label = model.labels[tensor]
-    if all(part.isidentifier() and part.isascii() and not keyword.iskeyword(part) for part in label.split(".")):
-        return label
-    return f"`{label}`" if "`" not in label and label.isprintable() else f"%{tensor}"
-
-
-def unquoted(name: str) -> str:
-    return name[1:-1] if len(name) > 1 and name[0] == name[-1] and name[0] in "`'\"" else name
 
 
 def _dotted(node: ast.AST) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import groupby
 
-from inspector.debugger.expressions import unquoted
+from inspector.quoting import unquoted
 from runtime.display.target import SelectedModule, Target
 from runtime.errors import UsageError, unknown_name
 from runtime.graph.constants import constant_tensors

@@ -7,17 +7,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from inspector.analysis.auxiliary import Auxiliary, auxiliary_ops
+from inspector.analysis.costs import op_flops
 from inspector.debugger.history import Moment
 from inspector.job import Job
 from runtime.errors import RunError
 from runtime.execute import Edits
 from runtime.formats.format import EngineBug
 from runtime.formats.registry import FORMATS
-from runtime.graph.auxiliary import Auxiliary, auxiliary_ops
-from runtime.graph.costs import op_flops
-from runtime.plan.build import make_plan, repathed
 from runtime.plan.counts import Counts
 from runtime.plan.plan import Plan, Raster
+from runtime.planning import make_plan, repathed
 from runtime.value import Value
 
 MAX_LOOKAHEAD = 5000  # steps spent in loops to learn shapes; the user's first `step` waits for them

@@ -2,7 +2,7 @@
 
 import re
 
-from inspector.debugger.expressions import unquoted
+from inspector.quoting import unquoted
 
 # Not shlex, which would eat the backslashes of a Windows path.
 _WORD = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\S+""")

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from inspector.analysis.times import NodeTime, Profile, show_seconds
 from inspector.job import Job
 from inspector.profile.attribution import mnn, onnxruntime
 from inspector.profile.readers.onnxruntime import traced_runs
-from inspector.profile.times import NodeTime, Profile, show_seconds
 from inspector.references.base import Producer
 from inspector.references.engine import EngineProcess, engine_for
 from inspector.references.process import DriverOptions

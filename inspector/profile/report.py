@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from inspector.analysis.moves import explanation, moves_by_position, op_types
-from inspector.profile.times import NodeTime, Profile, show_seconds
+from inspector.analysis.times import NodeTime, Profile, show_seconds
 from inspector.report import Block, Report, Row, Table, heading
 from runtime.graph.location import locate, source_type
 from runtime.model import Model

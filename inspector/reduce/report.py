@@ -9,6 +9,7 @@ from pathlib import Path
 
 from inspector.cut.case import CutCase
 from inspector.cut.folder import EXPECTED, INPUTS, case_data, op_count, ops_data, size_text
+from inspector.cut.parts import Part
 from inspector.inputs.sources import listed
 from inspector.markdown import fenced
 from inspector.reduce import script
@@ -16,7 +17,6 @@ from inspector.reduce.privacy import Disclosure
 from inspector.reduce.symptom import Symptom, WrongResults
 from inspector.report import Block, Report, Row, first_rows
 from runtime.formats.registry import FORMATS
-from runtime.graph.cuts import Part
 from runtime.graph.location import locate
 from runtime.graph.shapes import infer
 from runtime.model import Model

@@ -6,10 +6,10 @@ from itertools import chain
 
 import networkx as nx
 
+from inspector.cut.parts import Cutter, Part
 from inspector.reduce.symptom import WrongResults
 from inspector.reduce.trial import TrialCut, Trials
 from runtime.formats.registry import FORMATS
-from runtime.graph.cuts import Cutter, Part
 from runtime.graph.view import dataflow
 from runtime.model import Op
 from runtime.text import plural

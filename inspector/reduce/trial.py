@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from inspector.compare.run import Settings
 from inspector.cut.case import written
+from inspector.cut.parts import Part
 from inspector.inputs.feed import Feed, Origin, OriginKind
 from inspector.job import Job
 from inspector.reduce.symptom import Symptom, is_same, observe
 from inspector.references.engine import EngineProcess
 from runtime.errors import FileError, Unsupported
-from runtime.graph.cuts import Part
 from runtime.model import Model
 from runtime.text import plural
 from runtime.value import Array, Value

@@ -32,7 +32,7 @@ GUIDES = {  # the packages and modules whose coverage guides each target
     "weights": ("runtime.formats",),
     "bundles": ("runtime.formats.archives", "runtime.formats.foreign", "runtime.formats.tflite.bundles", "zipfile"),
     "scopes": ("runtime.formats.onnx.origin", "runtime.graph", "runtime.patterns", "inspector.debugger.views"),
-    "cuts": ("runtime.formats", "runtime.graph.cuts", "inspector.cut"),
+    "cuts": ("runtime.formats", "inspector.cut.parts", "inspector.cut"),
     "inputs": ("inspector.inputs", "inspector.tensor_files"),
     "configs": ("inspector.inputs", "inspector.debugger.class_names"),
     **dict.fromkeys(

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from inspector.debugger.commands import COMMANDS, TOPICS
-from inspector.debugger.expressions import quoted
 from inspector.debugger.functions import FUNCTIONS
 from inspector.export.kinds import export
+from inspector.quoting import quoted
 from inspector.tensor_files.arrays import SEVERAL_RUNS
 from runtime.errors import OpscopeError
 from runtime.execute import run

@@ -17,6 +17,7 @@ from onnx import TensorProto, helper
 from inspector.analysis.summary import summary
 from inspector.compare.diff import compare
 from inspector.cut.case import checked_case, values_in_run
+from inspector.cut.parts import Cutter
 from inspector.debugger.class_names import read_class_names
 from inspector.debugger.commands import COMMANDS, Quit, execute
 from inspector.debugger.core import Debugger
@@ -28,10 +29,9 @@ from inspector.profile.readers import read_profile
 from inspector.profile.report import profile_report
 from runtime.errors import OpscopeError
 from runtime.formats.registry import FORMATS
-from runtime.graph.cuts import Cutter
 from runtime.graph.selection import summarise_ops
 from runtime.load import load
-from runtime.plan.build import make_plan
+from runtime.planning import make_plan
 from runtime.value import Quantization
 from tests.fuzz.packing import unpacked
 from tests.inspector.inputs.models import taking, tensor

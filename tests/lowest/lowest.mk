@@ -1,5 +1,5 @@
 # `make test-lowest` runs a quick part of the tests on the lowest versions that pyproject.toml allows.
-LOWEST := $(VENV)-lowest
+LOWEST := $(VENV)/lowest
 LOWEST_TESTS := tests/inspector/inputs tests/inspector/export tests/inspector/cli tests/inspector/analysis \
 	tests/inspector/tensor_files/test_text.py tests/inspector/tensor_files/test_safetensors.py \
 	tests/runtime/formats/onnx/test_reader.py tests/runtime/primitives/test_kernels.py \

@@ -14,5 +14,6 @@ torch-accuracy: $(TORCH_VENV)/.installed
 
 $(TORCH_VENV)/.installed: pyproject.toml tests/pytorch/pytorch.mk
 	$(PYTHON) -m venv $(TORCH_VENV)
-	$(TORCH_BIN)/python -m pip install -q -e . torch==2.13.0 onnxscript MNN==3.6.1 pytest hypothesis
+	$(TORCH_BIN)/python -m pip install -q -e . torch==2.13.0 onnxscript pytest hypothesis \
+		MNN==3.6.1 onnxruntime==1.32.0 ai-edge-litert==2.4.1
 	@touch $@

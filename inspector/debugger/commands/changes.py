@@ -2,8 +2,8 @@
 
 from inspector.debugger.commands.table import COMMANDS
 from inspector.debugger.core import Debugger
-from inspector.debugger.expressions import unquoted
 from inspector.job import Job
+from inspector.quoting import unquoted
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime.errors import UsageError

@@ -14,7 +14,7 @@ from runtime.errors import UsageError
 from runtime.value import Array, Value
 
 if TYPE_CHECKING:
-    from runtime.graph.cuts import Part
+    from inspector.cut.parts import Part
 
 
 @COMMANDS.add("cut FOLDER [WHERE...]")
@@ -27,7 +27,7 @@ def cut(debugger: Debugger, text: str, context: CommandContext) -> Report:
       cut case layers.17.self_attn
     """
     from inspector.cut.folder import check_target, write_cut  # networkx is slow to import
-    from runtime.graph.cuts import Cutter
+    from inspector.cut.parts import Cutter
 
     model, selected = debugger.model, context.selected
     if not (words := words_of(text)):

@@ -13,11 +13,12 @@ from inspector.debugger.class_names import read_class_names
 from inspector.debugger.commands.table import COMMANDS
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import scope_of
-from inspector.debugger.expressions import Expression, quoted, unquoted
+from inspector.debugger.expressions import Expression
 from inspector.debugger.views.position import position_text
 from inspector.debugger.views.values import evaluated, value_line
 from inspector.debugger.words import words_of
 from inspector.export.kinds import KINDS, export, matching
+from inspector.quoting import quoted, unquoted
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime.display.snapshot import has_statistics

@@ -11,7 +11,6 @@ from inspector.debugger.commands.data import element
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import edited_op, scope_of, tensor_edits
-from inspector.debugger.expressions import quoted, unquoted
 from inspector.debugger.places import target_named
 from inspector.debugger.views.folding import Folding, overview
 from inspector.debugger.views.listing import Hiding, Listing, make_outline
@@ -19,6 +18,7 @@ from inspector.debugger.views.op import op_card, op_report
 from inspector.debugger.views.position import frames_report
 from inspector.debugger.views.tensors import tensors_report
 from inspector.debugger.views.values import layout_report, tensor_report
+from inspector.quoting import quoted, unquoted
 from inspector.report import Report, Row, Table
 from runtime.display.snapshot import Snapshot, has_statistics
 from runtime.errors import ShapeError, UsageError

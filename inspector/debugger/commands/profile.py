@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from inspector.debugger.commands.table import COMMANDS
 from inspector.debugger.core import Debugger
-from inspector.debugger.expressions import unquoted
+from inspector.quoting import unquoted
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime.errors import UsageError

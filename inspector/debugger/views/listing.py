@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from enum import IntEnum
 
+from inspector.analysis.auxiliary import Auxiliary
 from inspector.debugger.core import Debugger
 from inspector.debugger.views.describe import Describer
 from inspector.debugger.views.folding import Folding, TreeRow
@@ -13,7 +14,6 @@ from inspector.report import Report, Row, Table
 from runtime.display.lanes import MAX_READERS, LaneNode, draw_lanes
 from runtime.display.rows import GraphRow, Role, Widths
 from runtime.display.target import Target
-from runtime.graph.auxiliary import Auxiliary
 from runtime.model import Op
 from runtime.text import Line, cells
 from runtime.value import show_shape

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from inspector.analysis.times import show_seconds
 from inspector.changes.marks import Mark
 from inspector.debugger.core import Debugger
-from inspector.profile.times import show_seconds
 from runtime.display.rows import Reading
 from runtime.text import show_bytes, show_count
 from runtime.value import Array

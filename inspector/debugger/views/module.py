@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+from inspector.analysis.auxiliary import Auxiliary
+from inspector.analysis.costs import parameter_count
 from inspector.debugger.static_analysis import OpNotes
 from runtime.display.target import SelectedModule
-from runtime.graph.auxiliary import Auxiliary
-from runtime.graph.costs import parameter_count
 from runtime.model import Model
 from runtime.text import plural, show_count
 

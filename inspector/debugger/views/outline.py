@@ -11,8 +11,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from inspector.analysis.costs import parameter_count
 from runtime.display.target import SelectedModule, Target
-from runtime.graph.costs import parameter_count
 from runtime.graph.modules import Module, module_tree
 from runtime.model import Graph, Model
 from runtime.patterns import split_number

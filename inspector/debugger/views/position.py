@@ -2,9 +2,9 @@
 
 from inspector.analysis.fixed_shapes import size_warnings
 from inspector.debugger.core import Debugger, Stop
-from inspector.debugger.expressions import quoted
 from inspector.debugger.iterations import frame_name
 from inspector.debugger.views.values import answer_lines, evaluated, titled, value_line
+from inspector.quoting import quoted
 from inspector.report import Block, Report, Row, Table
 from runtime.errors import OpscopeError, ShapeError
 from runtime.graph.location import Location, locate

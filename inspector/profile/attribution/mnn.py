@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from inspector.analysis.moves import raster_cause
-from inspector.profile.times import NodeTime
+from inspector.analysis.times import NodeTime
 from runtime.model import Model
 from runtime.plan.plan import Command, Plan
 

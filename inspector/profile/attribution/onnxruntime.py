@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from inspector.analysis.times import NodeTime
 from inspector.profile.attribution.regions import FusedRegions
-from inspector.profile.times import NodeTime
 from runtime.graph.constants import constant_tensors
 from runtime.model import Model, Op
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from inspector.analysis.times import Profile
 from inspector.profile.readers import mnn, onnxruntime, tflite
 from inspector.profile.readers.logs import log_lines
-from inspector.profile.times import Profile
 from inspector.tensor_files.reading import reading, unreadable
 from runtime.errors import UsageError
 from runtime.formats.registry import FORMATS

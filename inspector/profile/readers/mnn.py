@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from inspector.analysis.times import NodeTime, Profile
 from inspector.profile.attribution.mnn import attribute
 from inspector.profile.readers.logs import expect_whole, stated
-from inspector.profile.times import NodeTime, Profile
 from runtime.model import Model
 from runtime.plan.plan import Plan
 from runtime.value import show_shape

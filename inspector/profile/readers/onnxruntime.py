@@ -9,8 +9,8 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
+from inspector.analysis.times import Profile
 from inspector.profile.attribution.onnxruntime import NodeKey, attribute
-from inspector.profile.times import Profile
 from runtime.model import Model
 from runtime.text import plural
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 
 import networkx as nx
 
+from inspector.analysis.times import NodeTime, Profile
 from inspector.profile.attribution.regions import FusedRegions
 from inspector.profile.readers.logs import expect_whole, stated
-from inspector.profile.times import NodeTime, Profile
 from runtime.model import Model
 
 DELEGATED = "Delegate/"  # a step of a delegate's own graph, whose number has nothing to do with the file

@@ -15,7 +15,7 @@ from inspector.job import Job
 from runtime.formats.format import EngineBug
 from runtime.formats.registry import FORMATS
 from runtime.graph.scopes import with_scopes
-from runtime.plan.build import make_plan
+from runtime.planning import make_plan
 from samples import FOLDER
 from tests.runtime.plan.nets import Net
 

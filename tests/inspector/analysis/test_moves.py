@@ -1,7 +1,7 @@
 import json
 
 from inspector.analysis.moves import moves_report
-from runtime.plan.build import make_plan
+from runtime.planning import make_plan
 from tests.runtime.plan.nets import Net
 
 

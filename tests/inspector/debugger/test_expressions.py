@@ -5,10 +5,11 @@ from PIL import Image
 from inspector.debugger.commands import COMMANDS
 from inspector.debugger.completion import Completer
 from inspector.debugger.core import Debugger
-from inspector.debugger.expressions import Expression, quoted
+from inspector.debugger.expressions import Expression
 from inspector.debugger.functions import FUNCTIONS
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
+from inspector.quoting import quoted
 from runtime.errors import OpscopeError
 from runtime.value import Value
 from samples import FOLDER

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from inspector.cut.parts import Cutter
 from runtime.execute import run
-from runtime.graph.cuts import Cutter
 from runtime.load import load
 
 

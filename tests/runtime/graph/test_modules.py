@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inspector.analysis.auxiliary import Auxiliary, auxiliary_ops
+from inspector.analysis.costs import op_flops, parameter_count
 from runtime.errors import UsageError
-from runtime.graph.auxiliary import Auxiliary, auxiliary_ops
-from runtime.graph.costs import op_flops, parameter_count
 from runtime.graph.location import locate
 from runtime.graph.modules import module_tree
 from runtime.graph.scopes import scope_in_name, with_scopes

@@ -8,8 +8,8 @@ import numpy as np
 from runtime.call import run_op
 from runtime.formats.mnn.binding import bind
 from runtime.model import Graph, Model, Op, Tensor
-from runtime.plan.build import make_plan
 from runtime.plan.replay import replay
+from runtime.planning import make_plan
 from runtime.value import Layout, Value
 from runtime.weight import Weight
 

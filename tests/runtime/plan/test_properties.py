@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from runtime.formats.mnn.plan.packing import as_blitted
 from runtime.layout import packed, unpacked
 from runtime.model import Usage
-from runtime.plan.build import make_plan, repathed
 from runtime.plan.counts import Counts
 from runtime.plan.region import Axis, Region
 from runtime.plan.replay import replay
+from runtime.planning import make_plan, repathed
 from tests.runtime.plan.nets import random_net, replayed, warnings_of
 
 nets = st.randoms(use_true_random=True).map(random_net)

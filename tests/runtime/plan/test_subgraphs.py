@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 
 from runtime.model import Graph, Model, Op, Tensor, Usage
-from runtime.plan.build import make_plan
 from runtime.plan.counts import Counts
+from runtime.planning import make_plan
 from runtime.value import Value
 
 

@@ -7,9 +7,9 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
+from inspector.cut.parts import Cutter
 from runtime.errors import Unsupported
 from runtime.formats.onnx import FORMAT
-from runtime.graph.cuts import Cutter
 from runtime.load import load
 from runtime.weight import Weight
 from tests.oracles.onnx import make_graph, make_model, node, noise, opened, run_onnxruntime, run_opscope

@@ -9,7 +9,7 @@ import pytest
 
 import samples
 from inspector.job import Job
-from runtime.plan.build import make_plan
+from runtime.planning import make_plan
 from tests.oracles.mnn import Convert, Run, perform
 from tests.oracles.mnn_commands import engine_commands, planned_commands
 from tests.runtime.plan.nets import Net, random_net, warnings_of

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from runtime.model import Usage
-from runtime.plan.build import make_plan
 from runtime.plan.counts import Counts
+from runtime.planning import make_plan
 from tests.runtime.plan.nets import Net, warnings_of
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from inspector.compare.buffer_fixes import Correction, best_correction, read_buffer
 from inspector.inputs import images
-from inspector.inputs.buffer_fixes import Correction, best_correction, read_buffer
 from inspector.inputs.conversion import Slot
 from inspector.inputs.feed import OriginKind
 from inspector.inputs.images import LETTERBOX_GREY, Fit
