@@ -116,7 +116,7 @@ def _decoded(
     path: Path, version: FileVersion | None, rates: tuple[int, ...], channels: int
 ) -> tuple[Array, int, int, int]:
     """The samples and their rate, which is one of `rates` if any are given, and the file's own rate and channels."""
-    import soundfile  # type: ignore[import-untyped]
+    import soundfile
 
     with reading(path, ValueError), path.open("rb") as file:
         try:
