@@ -41,8 +41,10 @@ def _summary(model: Model, profile: Profile) -> Iterator[Line]:
             cause = "The rest is the engine's work between the nodes, or time that other programs took."
         elif total < plain + count * _SHORT_NODE:
             cause = "Timing a node takes a few microseconds, which makes short nodes look slower than they are."
+        elif profile.file:
+            cause = "Some nodes may have run at the same time."
         else:
-            cause = "Other programs may have disturbed the runs, or nodes may have run at the same time."
+            cause = "Other programs have probably disturbed the runs. More --repeats would help."
         change = f"{abs(total / plain - 1):.0%} {'less' if total < plain else 'more'}" if plain else "more"
         yield Line(f"The nodes add up to {change} than {whole}. {cause}", "warning")
     if lost := _seconds([node for node in profile.nodes if node.op is None]):

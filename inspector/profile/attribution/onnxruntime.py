@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 from inspector.analysis.times import NodeTime
 from inspector.profile.attribution.regions import FusedRegions
@@ -16,7 +17,7 @@ from runtime.model import Model, Op
 
 _ADDED_TO_NAME = re.compile(r"^fused |(_token_\d+|/\w+Fusion/?|/duplicated|_quant|_nhwc)$")
 _BLOCKED = re.compile(r"(.+?)(_bn|_mul)?_nchwc(?:_token_\d+)?")  # named after the tensor that it stands for
-_LONGEST_CHAIN = 8  # ops that are folded into one Conv
+_LONGEST_CHAIN = 8  # of the rewrites that make one node
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +34,12 @@ class NodeKey:
 
 def attribute(model: Model, seconds: Mapping[NodeKey, float], optimised: Model | None) -> list[NodeTime]:
     """The nodes come in the order in which they first ran."""
-    names = _Names(model)
+    names = _NodeNames(model)
     nodes = [names.attributed(key, time) for key, time in seconds.items()]
     return _OptimisedGraph(model, optimised).complete(nodes, list(seconds)) if optimised else nodes
 
 
-class _Names:
+class _NodeNames:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._numbered = [[op for op in model.ops_of(graph.index) if not op.declares] for graph in model.graphs]
@@ -56,7 +57,7 @@ class _Names:
             numbered = (op for graph in graphs for op in self._numbered[graph][key.number : key.number + 1])
             if len(nameless := [op for op in numbered if not op.name and op.type == key.type]) == 1:
                 return nameless[0]
-        for name in _stems(key):
+        for name in islice(_stems(key), _LONGEST_CHAIN):
             # An If whose condition is constant is replaced by its branch, so a node can also come from elsewhere.
             nearby = [self._named[graph][name] for graph in graphs if name in self._named[graph]]
             if len(nearby) > 1:

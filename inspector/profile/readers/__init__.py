@@ -1,5 +1,6 @@
 """Profiles that the engines' own tools wrote on a device. The contents tell which tool it was."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def read_profile(path: Path, model: Model, plan: Callable[[], Plan], optimised: 
         raise unreadable(path, "it is empty. On Android, the tool may have printed to logcat instead")
     if optimised and model.format != "onnx":
         raise UsageError("Only onnxruntime has an optimised graph.")
-    with reading(path, ValueError, RecursionError):
+    with reading(path, ValueError, OverflowError, RecursionError):
         if mnn.recognises(text):
             _expect_format("mnn", "MNN", path, model)
             profile = mnn.read(log_lines(text), model, plan(), path.name)
@@ -41,6 +42,8 @@ def read_profile(path: Path, model: Model, plan: Callable[[], Plan], optimised: 
                 "it is not the JSON of onnxruntime's profiler, the output of MNN's timeProfile.out, or the output of "
                 "TFLite's benchmark_model with --enable_op_profiling=true"
             )
+        if not math.isfinite(profile.total + (profile.plain_seconds or 0)):
+            raise ValueError("it holds a time that is not a finite number")
     _expect_same_model(profile, model)
     return profile
 

@@ -16,6 +16,7 @@ from runtime.text import plural
 
 _KERNEL = "_kernel_time"
 _HAVE_SUBGRAPHS = ("If", "Loop", "Scan", "BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch")
+_MAX_NESTING = 64
 _QUEUES_WORK = ("CUDA", "ROCM", "Dml", "WebGpu", "Js")
 
 
@@ -116,4 +117,6 @@ def _own_times(events: Sequence[TraceEvent]) -> dict[NodeKey, float]:
             microseconds[key.parent] -= event.end - event.start
         if event.type in _HAVE_SUBGRAPHS:
             stack.append((key, event.end))
+            if len(stack) > _MAX_NESTING:
+                raise ValueError(f"its subgraphs are nested more than {_MAX_NESTING} deep")
     return {key: max(time, 0) / 1e6 for key, time in microseconds.items()}

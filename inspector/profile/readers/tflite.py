@@ -29,7 +29,7 @@ _ROW = re.compile(
 )
 _NODE = re.compile(r"\[(.*)\](?::(\d+))?")  # its results, and in newer versions its number
 _SETTINGS = {
-    "model": r"Graph: \[(?:.*[/\\])?(.+)\]",
+    "model": r"Graph: \[(?:.*[/\\])?+(.+)\]",
     "threads": r"(?:#threads used for CPU inference|Num threads): \[(\d+)\]",
     "delegate": r"Created TensorFlow Lite (?:delegate for )?(\w+)",
 }

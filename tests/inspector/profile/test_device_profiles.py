@@ -192,6 +192,8 @@ def without(text, word):
         ("stripes.tflite", run_order([("CONV_2D", 1, 1, "[other]:2")]), "does not seem to be a profile"),
         ("shapes.onnx", trace(RESIDUAL)[:-9], "it is not JSON at line"),
         ("shapes.onnx", trace(RESIDUAL).replace('"dur": 40', '"dur": -4'), "'-4' as its 'dur'"),
+        ("stripes.tflite", run_order(STRIPES).replace("avg=10000", "avg=1e999"), "not a finite number"),
+        ("shapes.onnx", trace([(f"l{at}", "Loop", 0, at, 999 - 2 * at) for at in range(99)]), "more than 64 deep"),
         ("shapes.onnx", "[]", "no finished run"),
         ("shapes.onnx", '{"a": 1}', "not a list of events"),
     ],
