@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -39,6 +40,7 @@ def reloaded(old: Debugger) -> tuple[Debugger, list[str]]:
         remarks.append("The comparison was of the old model. Run `diff` again to compare this one.")
     if old.profile:
         remarks.append("The times were of the old model. Run `profile` again to time this one.")
+    new.interrupt = threading.Event()  # The old one could stop the reload, but is also set when its screen closes.
     return new, remarks
 
 

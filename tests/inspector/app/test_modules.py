@@ -125,3 +125,4 @@ async def test_a_changed_file_is_announced_and_reloaded(tmp_path):
             await user.pilot.pause(0.01)
     new = user.app.return_value.debugger
     assert new.time == 2 and new.model.ops[3].type == "Sinh"
+    assert new.resume().reason == "finished"
