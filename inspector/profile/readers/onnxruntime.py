@@ -47,7 +47,7 @@ class TracedRuns:
 
 
 def recognises(text: str) -> bool:
-    return text.lstrip()[:1] in ("[", "{")
+    return '"dur"' in text
 
 
 def read(text: str, model: Model, optimised: Model | None, file: str) -> Profile:

@@ -180,7 +180,7 @@ def without(text, word):
     ("model", "text", "message"),
     [
         ("shapes.mnn", "\n", "it is empty"),
-        ("shapes.mnn", "Hello", "it is not the JSON of onnxruntime's profiler"),
+        ("shapes.mnn", '{"a": 1}', "it is not the JSON of onnxruntime's profiler"),
         ("shapes.mnn", without(time_profile(SHAPES), "stem.conv_raster_0"), "add up to 90.0%, so some are missing"),
         ("shapes.mnn", time_profile(SHAPES) * 2, "holds 2 profiles"),
         ("shapes.mnn", time_profile([("other", "Convolution", 1)]), "does not seem to be a profile of shapes.mnn"),
@@ -194,8 +194,8 @@ def without(text, word):
         ("shapes.onnx", trace(RESIDUAL).replace('"dur": 40', '"dur": -4'), "'-4' as its 'dur'"),
         ("stripes.tflite", run_order(STRIPES).replace("avg=10000", "avg=1e999"), "not a finite number"),
         ("shapes.onnx", trace([(f"l{at}", "Loop", 0, at, 999 - 2 * at) for at in range(99)]), "more than 64 deep"),
-        ("shapes.onnx", "[]", "no finished run"),
-        ("shapes.onnx", '{"a": 1}', "not a list of events"),
+        ("shapes.onnx", trace(), "no finished run"),
+        ("shapes.onnx", '{"dur": 1}', "not a list of events"),
     ],
     ids=lambda value: value if len(value) < 50 else "",
 )
