@@ -8,6 +8,7 @@ from typing import IO
 import numpy as np
 
 from runtime.errors import FileError
+from runtime.temporary import temporary_folder
 from runtime.value import Array, Value
 from runtime.weight import Weight
 
@@ -47,13 +48,14 @@ class Spill:
     def _write(self, array: Array) -> int:
         try:
             if self._file is None:
-                self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (It lives as long as the values.)
-                weakref.finalize(self, self._file.close)
+                self._file = tempfile.TemporaryFile(buffering=0, dir=temporary_folder())  # noqa: SIM115
+                weakref.finalize(self, self._file.close)  # It lives as long as the values.
             offset = self._file.seek(-self._file.seek(0, 2) % 64, 2)
             array.tofile(self._file)
         except OSError as error:
-            place, cause = tempfile.gettempdir(), (error.strerror or str(error)).lower()
+            place, cause = temporary_folder(), (error.strerror or str(error)).lower()
             raise FileError(
-                f"The tensors do not fit in --memory, and cannot be written to {place}: {cause}."
+                f"The tensors do not fit in --memory, and cannot be written to {place}: {cause}. "
+                "The variable TMPDIR can name another folder."
             ) from error
         return offset

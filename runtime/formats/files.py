@@ -17,6 +17,7 @@ from typing import IO
 
 from runtime.errors import FileError
 from runtime.files_read import FileVersion, WatchedFiles, mark_as_read, watched_files
+from runtime.temporary import temporary_folder
 
 IN_MEMORY_BYTES = 16 << 20  # The copy of a larger file is a temporary file.
 BLOCK_BYTES = 1 << 20
@@ -51,7 +52,7 @@ class PrivateCopy:
             self._view = memoryview(self._store).toreadonly()
             return
         try:
-            self._store = tempfile.TemporaryFile(dir=_temporary_folder())  # noqa: SIM115
+            self._store = tempfile.TemporaryFile(dir=temporary_folder())  # noqa: SIM115
             weakref.finalize(self, self._store.close)  # The map outlives the descriptor.
             self._store.truncate(self.size)
             self._view = memoryview(mmap.mmap(self._store.fileno(), self.size, access=mmap.ACCESS_READ))
@@ -146,13 +147,8 @@ def _naming(side_file: str) -> Iterator[None]:
         raise FileError(f"the side file {side_file!r} cannot be read: {error}") from error
 
 
-def _temporary_folder() -> str:
-    """/tmp is often held in memory, and /var/tmp is not."""
-    return "/var/tmp" if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
-
-
 def _no_room(error: OSError) -> FileError:
-    place = f"its working copy cannot be written in {_temporary_folder()}"
+    place = f"its working copy cannot be written in {temporary_folder()}"
     return FileError(f"{place}: {_cause(error)}. The variable TMPDIR can name another folder")
 
 
