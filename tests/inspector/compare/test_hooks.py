@@ -104,3 +104,65 @@ def test_an_op_too_many_is_blamed_before_a_sign_elsewhere(hooks):
         net.MatMul(net.Neg(x, name="extra") if negated else x, OTHER, name="y")
 
     assert first(built(build, True), hooks(built(build, False), "y"))["tensor"] == "extra"
+
+
+def test_a_square_tensor_under_its_name_must_be_in_the_same_order(tmp_path):
+    net = built(lambda net: net.MatMul(net.Tanh("x", name="t"), MATRIX), shape=(6, 6))
+    turned = np.tanh(net.inputs["x"]).T
+    np.savez(tmp_path / "hooks.npz", t=turned, output=turned @ MATRIX)
+    assert first(net, tmp_path / "hooks.npz")["tensor"] == "t"
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 4, 4), (4, 6)])
+def test_an_image_or_another_shape_under_its_name_may_be_in_another_order(tmp_path, shape):
+    net = built(lambda net: net.ReduceSum(net.Tanh("x", name="t"), name="y"), shape=shape)
+    arrays = run_onnxruntime(net.proto(), net.inputs)
+    np.savez(tmp_path / "hooks.npz", t=arrays["t"].T, output=arrays["y"])
+    assert compare(net.job(), tmp_path / "hooks.npz").agrees
+
+
+def test_an_output_of_another_size_is_held_against_the_last_entry(hooks):
+    reference = hooks(built(lambda net: net.MatMul(net.Tanh("x", name="a"), MATRIX, name="y")), "a", "y")
+    model = built(lambda net: net.MatMul(net.Tanh("x"), MATRIX[:, :5]))
+    assert "The shapes differ" in compare(model.job(), reference).report().text()
+
+
+@pytest.mark.parametrize(("order", "agrees"), [("C", True), ("F", False)])
+def test_a_flat_output_must_be_in_the_models_order(tmp_path, order, agrees):
+    net = built(lambda net: net.Tanh("x"))
+    np.save(tmp_path / "output.npy", np.tanh(net.inputs["x"]).ravel(order))
+    assert compare(net.job(), tmp_path / "output.npy").agrees == agrees
+
+
+def test_an_output_may_have_its_channels_last(tmp_path):
+    net = built(lambda net: net.Tanh("x"), shape=(1, 3, 4, 5))
+    np.save(tmp_path / "output.npy", np.moveaxis(np.tanh(net.inputs["x"]), 1, -1))
+    assert compare(net.job(), tmp_path / "output.npy").agrees
+
+
+def test_masked_scores_find_their_entry_however_the_mask_is_spelt(hooks):
+    def build(net, fill):
+        net.Softmax(net.Add("x", np.where(np.tri(4, 6), 0, fill), name="masked"), name="y")
+
+    pairs = compare(built(build, -np.inf).job(), hooks(built(build, -1e9), "y", "masked")).report().data["pairs"]
+    assert [pair["verdict"] for pair in pairs] == ["agrees", "agrees"]
+
+
+def test_a_transpose_between_two_hooks_is_a_suspect_and_a_cast_is_not(hooks):
+    def build(net, matrix):
+        x = net.Cast(net.Transpose(net.Tanh("x", name="a"), name="turned"), to=11, name="cast")
+        net.Cast(net.MatMul(x, net.Cast(matrix[:4], to=11), name="product"), to=1, name="y")
+
+    data = compare(built(build, MATRIX).job(), hooks(built(build, OTHER), "a", "product", "y")).report().data
+    assert [each["tensor"] for each in data["suspects"]] == ["turned", "product"]
+
+
+@pytest.mark.parametrize(("reader", "is_cleared"), [("Exp", True), ("Identity", True), ("Slice", False)])
+def test_a_tensor_is_cleared_by_a_right_one_that_shows_all_of_it(hooks, reader, is_cleared):
+    def build(net, matrix):
+        shared = net.Sin("x", name="shared")
+        net.Sigmoid(getattr(net, reader)(shared, *([[0], [2]] if reader == "Slice" else [])), name="right")
+        net.MatMul(shared, matrix, name="y")
+
+    data = compare(built(build, MATRIX).job(), hooks(built(build, OTHER), "right", "y")).report().data
+    assert ("shared" not in [each["tensor"] for each in data["suspects"]]) == is_cleared

@@ -3,9 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from inspector.compare.diff import compare
 from inspector.compare.pair import Basis, Sides
+from inspector.compare.run import Settings, compare_run
+from inspector.references.base import Claim, ReferenceRun, Trust
 from inspector.references.inputs import match_names
 from runtime.load import load
 from runtime.record import RunRecord
@@ -219,3 +222,46 @@ def test_padding_may_be_an_op_on_one_side_and_an_attribute_on_the_other():
 
     model = built(lambda net: net.Softmax(net.conv("x", 2, 2, name="conv")), shape=(1, 2, 5, 5))
     assert partners(model, renamed(built(reference, shape=(1, 2, 5, 5))))["conv"] == "ref.conv"
+
+
+@pytest.mark.parametrize("is_output_wrong", [False, True])
+def test_a_step_inside_the_engine_counts_only_if_something_wrong_follows(is_output_wrong):
+    net = built(lambda net: net.MatMul(net.Tanh("x", name="split"), MATRIX, name="y"))
+    job, step = net.job(), noise(4, 6, seed=3)
+    output = (step if is_output_wrong else np.tanh(net.inputs["x"])) @ MATRIX
+    record = RunRecord(["step", "y"], {0: Value.of(step), 1: Value.of(output)}, {0: (), 1: ()})
+    split, y = map(job.model.find_tensor, ("split", "y"))
+    reference = ReferenceRun(record, {0: Claim(split, Trust.GUESS), 1: Claim(y, Trust.CERTAIN)})
+    wrong = compare_run(job, reference, Settings(1e-3, lambda: None, 1 << 20)).wrong
+    assert (wrong and wrong.tensor) == (split if is_output_wrong else None)
+
+
+def test_a_copy_of_a_tensor_that_differs_is_paired_too():
+    model = built(lambda net: net.Tanh(net.Reshape(net.MatMul("x", STALE, name="product"), [2, 12], name="copy")))
+    reference = built(lambda net: net.Tanh(net.MatMul("x", MATRIX, name="product")))
+    assert partners(model, renamed(reference))["copy"] == "ref.product"
+
+
+def test_a_constant_array_is_not_paired_by_its_value():
+    model = built(lambda net: net.Add(net.Mul(net.Tanh("x"), 0.0, name="zeros"), "x"))
+    reference = built(lambda net: net.Add(net.Relu(net.Neg(net.Abs("x"))), "x"))
+    pairs = compare(model.job(), renamed(reference)).report().data["pairs"]
+    assert ("zeros", "value") not in [(pair["tensor"], pair["paired_by"]) for pair in pairs]
+
+
+def test_an_output_is_not_paired_with_one_that_a_name_has_taken():
+    model = built(lambda net: (net.Tanh("x", name="a"), net.Tanh("x", name="b")))
+    reference = built(lambda net: (net.Tanh("x", name="a"), net.Sigmoid("x", name="c")))
+    assert compare(model.job("a", "b"), reference.model("a", "c")).report().data["first"]["reference"] == "c"
+
+
+@pytest.mark.parametrize(("to", "size", "by_value"), [(1, 3, False), (1, 4, True), (7, 31, False), (7, 32, True)])
+def test_a_few_elements_could_agree_by_chance(to, size, by_value):
+    def build(net, doubled):
+        net.Cast(net.Neg(doubled(net, net.Cast(net.Mul("x", 9.0), to=to))), to=1)
+
+    two = np.array(2, np.float32 if to == 1 else np.int64)
+    model = built(build, lambda net, x: net.Mul(x, two, name="twice"), shape=(size,))
+    reference = built(build, lambda net, x: net.Add(x, x), shape=(size,))
+    pairs = compare(model.job(), renamed(reference)).report().data["pairs"]
+    assert (("twice", "value") in [(pair["tensor"], pair["paired_by"]) for pair in pairs]) == by_value
