@@ -6,6 +6,7 @@ The fault lies after the last tensors that are proven right, and at or before th
 from dataclasses import dataclass
 
 from inspector.compare.constants import compare_constants
+from inspector.compare.elimination import wrong_product
 from inspector.compare.isolate import Isolator
 from inspector.compare.pair import Basis, Pair, Pairs, Sides, Verdict
 from inspector.compare.repairs import Repair, find_repair
@@ -58,7 +59,8 @@ def localize(sides: Sides, pairs: Pairs, wrong: Pair | None, is_drift: bool, tic
     replayed, own = Isolator(sides, pairs).replayed(wrong.tensor) or (sides, wrong)
     if repair := None if own.agrees else find_repair(replayed, suspects, own, tick):
         return pairs, Fault(wrong, around, suspects, repair.tensor, repair)
-    return pairs, Fault(wrong, around, suspects, suspects[0] if len(suspects) == 1 else None)
+    likeliest = suspects[0] if len(suspects) == 1 else None if own.agrees else wrong_product(replayed, suspects, own)
+    return pairs, Fault(wrong, around, suspects, likeliest)
 
 
 def _is_guess(sides: Sides, pair: Pair) -> bool:

@@ -80,14 +80,15 @@ class _SubstitutionSearch:
         earlier = [each for each in reversed(entries) if expected.position[each] < last][:REACH]
         reached = actual.ancestors(self.op.reads, lambda each: each not in self.partner)
         ordered = [each for each in actual.copies if each in reached and each in actual.ops and actual.varies(each)]
-        cleared = actual.ancestors(self.partner)
+        before_right = actual.ancestors(parent for each in self.partner for parent in actual.parents.get(each, ()))
+        cleared = before_right | self.partner.keys()
         by_size = grouped((actual.values[each].size, each) for each in ordered if each not in self.stated)
         for entry in (*following, *earlier):
             fitting = by_size.get(expected.values[entry].size, [])
             unproven = [each for each in fitting if each not in cleared][:REACH]
             likeness = {each: self.sides.likeness(each, entry) for each in dict.fromkeys(unproven + fitting[-REACH:])}
             related = sorted((i for i in likeness if likeness[i].related), key=lambda each: likeness[each].distance)
-            right = [each for each in reversed(fitting) if each in self.partner]
+            right = [each for each in reversed(fitting) if each in self.partner and each not in before_right]
             related = [each for each in related if each not in self.partner]
             tries = (
                 [*related[:3], *unproven[: REACH // 2], *right[:2]]

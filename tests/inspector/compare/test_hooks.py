@@ -166,3 +166,24 @@ def test_a_tensor_is_cleared_by_a_right_one_that_shows_all_of_it(hooks, reader, 
 
     data = compare(built(build, MATRIX).job(), hooks(built(build, OTHER), "right", "y")).report().data
     assert ("shared" not in [each["tensor"] for each in data["suspects"]]) == is_cleared
+
+
+@pytest.mark.parametrize(
+    ("matrix", "slope", "blamed"), [(MATRIX + OTHER / 5, 0.3, "product"), (MATRIX, -0.9, "y")], ids=["weights", "slope"]
+)
+def test_a_product_is_blamed_if_no_activation_could_explain_the_difference(hooks, matrix, slope, blamed):
+    def build(net, matrix, slope):
+        net.LeakyRelu(net.MatMul("x", matrix, name="product"), alpha=slope, name="y")
+
+    reference = hooks(built(build, matrix, slope, shape=(40, 6)), "y")
+    assert first(built(build, MATRIX, 0.3, shape=(40, 6)), reference)["tensor"] == blamed
+
+
+@pytest.mark.parametrize(
+    ("matrix", "seed", "blamed"), [(OTHER, 0, "product"), (MATRIX, 1, "y")], ids=["weights", "bias"]
+)
+def test_or_if_no_bias_could(hooks, matrix, seed, blamed):
+    def build(net, matrix, seed):
+        net.Add(net.MatMul("x", matrix, name="product"), noise(6, seed=seed), name="y")
+
+    assert first(built(build, MATRIX, 0), hooks(built(build, matrix, seed), "y"))["tensor"] == blamed
