@@ -61,6 +61,18 @@ def sigmoid(x: Array) -> Array:
     return np.reciprocal(result, out=result)
 
 
+def hard_sigmoid(x: Array, slope: float = 1 / 6, offset: float = 0.5) -> Array:
+    result = np.asarray(x * slope)
+    result += offset
+    return result.clip(0, 1, out=result)
+
+
+def hard_swish(x: Array) -> Array:
+    result = hard_sigmoid(x)
+    result *= x
+    return result
+
+
 def gelu_tanh(x: Array) -> Array:
     scale = math.sqrt(2 / math.pi)
     result = np.asarray(x * x)
