@@ -15,18 +15,19 @@ from runtime.text import printable
 
 DELAY = 1.0  # seconds without output before the line appears
 INTERVAL = 0.2  # seconds between updates
+STALE = 2.0  # After so many seconds at one op, the command has probably gone on to other work.
 
 
 class ProgressLine:
     def __init__(self) -> None:
         self.message = ""  # what the command is doing, if it has said
         self._lock, self._stopped = threading.RLock(), threading.Event()
-        self._width, self._last_output = 0, 0.0
+        self._width, self._last_output = 0, time.monotonic()
 
     @contextmanager
     def shown(self) -> Iterator[None]:
         """Only the command line calls this, so the Python interface never prints progress."""
-        self.message, self._stopped, self._last_output = "", threading.Event(), time.monotonic()
+        self.message, self._stopped = "", threading.Event()
         if sys.stderr.isatty():
             threading.Thread(target=self._update, args=(self._stopped,), daemon=True).start()
         try:
@@ -49,12 +50,16 @@ class ProgressLine:
             self._last_output = time.monotonic()
 
     def _update(self, stopped: threading.Event) -> None:
-        start = time.monotonic()
+        start = moved = self._last_output
+        op = None
         while not stopped.wait(INTERVAL):
+            now = time.monotonic()
+            if latest_call.op != op:
+                op, moved = latest_call.op, now
+            place = f", op {op + 1:,} of {latest_call.ops:,}" if latest_call.ops and now - moved < STALE else ""
             with self._lock:
-                if not stopped.is_set() and time.monotonic() - self._last_output >= DELAY:
-                    op = f", op {latest_call.op + 1:,} of {latest_call.ops:,}" if latest_call.ops else ""
-                    self._draw(f"{time.monotonic() - start:.0f} s: {self.message or 'Working'}{op}. Ctrl+C stops.")
+                if not stopped.is_set() and now - self._last_output >= DELAY:
+                    self._draw(f"{now - start:.0f} s: {self.message or 'Working'}{place}. Ctrl+C stops.")
 
     def _draw(self, text: str) -> None:
         text = printable(text)[: shutil.get_terminal_size().columns - 1]  # A line that wraps cannot be erased.

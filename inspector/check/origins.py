@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-import networkx as nx
 import numpy as np
 
 from inspector.check.finding import Finding, OperandOrigin
@@ -143,6 +142,8 @@ def _source(model: Model, tensor: int, element: Element) -> OperandOrigin | None
 
 def _begins_at(stepper: Stepper, run: OpRun, tensor: int, element: Element) -> OperandOrigin | None:
     """No operand of this op has the symptom, so name its own weights and the inputs that lead to it."""
+    import networkx as nx  # It is slow to import, and a run without a fault does not need it.
+
     model, op = stepper.model, run.op
     upstream = (model.ops[index] for index in (op.index, *nx.ancestors(dataflow(model), op.index)))
     read = {index for each in upstream for index in each.reads}
