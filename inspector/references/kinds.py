@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.job import Job
+from inspector.quoting import unquoted
 from inspector.references.base import Reference
 from inspector.references.dump import DumpReference
 from inspector.references.dumps import is_dump
@@ -52,11 +53,7 @@ def open_reference(
 def typed_reference(job: Job, text: str) -> Reference:
     """From the debugger's prompt, where a path may hold spaces, and the options -E and --python may follow it."""
     name, *rest = _DRIVER_OPTION.split(text.strip())
-    given = [(option, _unquoted(value)) for option, value in zip(rest[::2], rest[1::2], strict=True)]
+    given = [(option, unquoted(value)) for option, value in zip(rest[::2], rest[1::2], strict=True)]
     python = next((value for option, value in given if option == "--python"), None)
     settings = parse_settings(value for option, value in given if option != "--python")
-    return open_reference(job, typed_path(located(_unquoted(name))), DriverOptions(python, settings))
-
-
-def _unquoted(text: str) -> str:
-    return re.sub(r"""^([`'"])(.*)\1$""", r"\2", text)
+    return open_reference(job, typed_path(located(unquoted(name))), DriverOptions(python, settings))

@@ -22,6 +22,7 @@ from threading import Thread
 from typing import IO, Any, Self
 
 from inspector.export.request import portable, write_npy
+from inspector.progress import progress_line, status_line
 from inspector.references.base import ReferenceFailure
 from runtime.errors import UsageError
 from runtime.record import Tick
@@ -95,7 +96,9 @@ class DriverProcess:
             child.stdin.write(json.dumps(request).encode() + b"\n")
             child.stdin.flush()
         try:
-            reply = self._wait()
+            with status_line() as say:
+                say(progress_line.message or f"Waiting for {title}")
+                reply = self._wait()
         except BaseException:
             self._stop()
             raise

@@ -200,8 +200,10 @@ class ModuleApi:
 
     def _forward(self, module: Any, inputs: Mapping[str, Array]) -> dict[str, Array]:
         expr, info, arguments = MNN.expr, module.get_info(), []
-        types = [(expr.float, np.float32), (expr.uint8, np.uint8), (expr.int8, np.int8)]
+        types = [(expr.float, np.float32), (expr.uint8, np.uint8)]
         for name, declared in zip(info["inputNames"], info["inputs"], strict=True):
+            if declared.dtype == expr.int8:
+                sys.exit(f"MNN's Module API cannot be given {name!r} from Python, since it is int8.")
             dtype = next((dtype for kind, dtype in types if declared.dtype == kind), np.int32)
             array, layout = _given(inputs, name).astype(dtype, order="C"), declared.data_format
             plain = expr.NHWC if layout == expr.NHWC else expr.NCHW
