@@ -9,54 +9,26 @@ import numpy as np
 import pytest
 
 from inspector.compare.diff import compare
-from inspector.inputs.feed import InputOptions
-from inspector.job import Job
-from tests.inspector.compare.mutations import nameless, trials
-from tests.inspector.compare.realistic import NETWORKS
-from tests.oracles.mnn import Convert, perform
-from tests.oracles.onnx import run_onnxruntime, save
+from tests.inspector.compare.mutations import trials
+from tests.inspector.compare.planted import REFERENCES
 
 TRIALS = int(os.environ.get("OPSCOPE_TRIALS", "12"))  # for each network, in each format
 SEED = int(os.environ.get("OPSCOPE_SEED", "0"))
-REFERENCES = ["graph", "graph with other names", "hooks", "outputs"]
 
 
 @pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    """For each format, the jobs of the right networks, each with its references. The dumps are onnxruntime's."""
-    folder, nets = tmp_path_factory.mktemp("networks"), {name: make() for name, make in NETWORKS.items()}
-    sources = {name: save(net.proto(), folder / f"{name}.onnx") for name, net in nets.items()}
-    floats = [name for name in nets if name != "int8_cnn"]
-    converted = perform([Convert(sources[name], folder / f"{name}.mnn", ("--useOriginRNNImpl",)) for name in floats])
-    references = {}
-    for name, net in nets.items():
-        arrays = run_onnxruntime(net.proto(), net.inputs)
-        np.savez(folder / f"{name}.npz", **{module: arrays[tensor] for module, tensor in net.hooked.items()})
-        np.save(folder / f"{name}.npy", arrays[net.nodes[-1].output[0]])
-        kinds = net.model(), nameless(net.model()), folder / f"{name}.npz", folder / f"{name}.npy"
-        references[name] = dict(zip(REFERENCES, kinds, strict=True))
-    paths = {"onnx": sources, "mnn": dict(zip(floats, converted, strict=True))}
+def faults(right):
     return {
-        kind: [
-            (Job.open(path, InputOptions(arrays=nets[name].inputs)), references[name]) for name, path in each.items()
-        ]
-        for kind, each in paths.items()
-    }
-
-
-@pytest.fixture(scope="module")
-def faults(cases):
-    return {
-        kind: [(*trial, references) for job, references in jobs for trial in trials(job, TRIALS, SEED)]
-        for kind, jobs in cases.items()
+        kind: [(*trial, references) for job, references in jobs.values() for trial in trials(job, TRIALS, SEED)]
+        for kind, jobs in right.items()
     }
 
 
 @pytest.mark.parametrize("reference", REFERENCES)
 @pytest.mark.parametrize("kind", ["onnx", "mnn"])
 class TestPlantedFaults:
-    def test_a_right_network_raises_no_alarm(self, cases, kind, reference):
-        for job, references in cases[kind]:
+    def test_a_right_network_raises_no_alarm(self, right, kind, reference):
+        for job, references in right[kind].values():
             comparison = compare(job, references[reference])
             assert comparison.agrees, comparison.report(24).text()
 
