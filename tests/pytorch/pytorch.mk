@@ -10,7 +10,7 @@ test-torch: $(TORCH_VENV)/.installed
 # The figures of docs/pytorch.md
 torch-accuracy: $(TORCH_VENV)/.installed
 	$(TORCH_BIN)/python -m pip install -q transformers
-	$(TORCH_BIN)/python -m tests.pytorch.accuracy $(TORCH_VENV)/exports
+	$(TORCH_BIN)/python -m tests.pytorch.accuracy $(TORCH_VENV)/exports 3 11
 
 $(TORCH_VENV)/.installed: pyproject.toml tests/pytorch/pytorch.mk
 	$(PYTHON) -m venv $(TORCH_VENV)
