@@ -48,10 +48,34 @@ def test_python_examples_run(page, monkeypatch):
         exec(source, {})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """The anchors that GitHub makes from a page's headings."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    for link in re.findall(r"\]\((?!http)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    assert list(broken_links(page)) == []
+
+
+def test_broken_links_are_noticed(tmp_path):
+    (tmp_path / "other.md").write_text("# The app's `input`\n```sh\n# comment\n```\n")
+    page = tmp_path / "page.md"
+    page.write_text("# Top\n[a](#top) [b](other.md#the-apps-input) [c](#gone) [d](other.md#comment) [e](gone.md)")
+    assert list(broken_links(page)) == ["#gone", "other.md#comment", "gone.md"]
 
 
 def test_the_command_reference_is_current():
