@@ -39,13 +39,18 @@ def engine_for(model: Model, name: str | None = None) -> DriverScript:
     return script
 
 
+def _is_whole_file(model: Model, size: int) -> bool:
+    """A model may lie only in memory, and a TFLite model may be one member of the bundle that its path names."""
+    return model.path.is_file() and (model.format != "tflite" or model.path.stat().st_size == size)
+
+
 class EngineProcess(DriverProcess):
     """One child runs any number of models of its format, one after another."""
 
     def open(self, model: Model) -> None:
         """Load a model, or load it again to reset its variables."""
         path, settings = model.path, dict(self.options.settings)
-        if not path.is_file() and model.contents is not None:  # It lies inside a bundle, or only in memory.
+        if model.contents is not None and not _is_whole_file(model, len(model.contents)):
             path = self.folder / f"model.{model.format}"
             path.write_bytes(model.contents)
         if model.entry and (keys := [name for name, graph in model.signatures.items() if graph == model.entry]):

@@ -187,7 +187,7 @@ class ModuleApi:
     def watch(self, inputs: Mapping[str, Array], keep: Keep) -> dict[str, Array]:
         info = self.plain.get_info()
         if self.watched is None:
-            names = dict.fromkeys([*_computed_tensors(self.model), *info["outputNames"]])
+            names = dict.fromkeys([*_computed_tensors(self.model, info["outputNames"]), *info["outputNames"]])
             self.watched = self._load(info["inputNames"], [*names])
         tensors = self._forward(self.watched, inputs)
         for name, array in tensors.items():
@@ -237,8 +237,8 @@ def _memory_of(host: Any) -> Array:
     return np.ctypeslib.as_array(pointer, host.getShape() or (1,)).reshape(host.getShape())
 
 
-def _computed_tensors(model: str) -> list[str]:
-    """The names of the results of the main graph's ops that read a tensor, from the FlatBuffer."""
+def _computed_tensors(model: str, outputs: list[str]) -> list[str]:
+    """The main graph's results that lead to the outputs, from the FlatBuffer. Other ops may be unable to run."""
     data = np.memmap(model, np.uint8, "r")
 
     def number(place: int, dtype: str = "<i4") -> int:
@@ -257,7 +257,13 @@ def _computed_tensors(model: str) -> list[str]:
 
     net = follow(0)
     names = [bytes(data[at + 4 : at + 4 + number(at)]).decode() for at in map(follow, items(net, 7))]
-    return [names[number(at)] for op in map(follow, items(net, 3)) if items(op, 0) for at in items(op, 4)]
+    needed, found = set(outputs), list[str]()
+    for op in map(follow, reversed(items(net, 3))):
+        reads, writes = ([names[number(at)] for at in items(op, slot) if number(at) >= 0] for slot in (0, 4))
+        if reads and needed.intersection(writes):
+            needed.update(reads)
+            found += reversed(writes)
+    return found[::-1]
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,12 @@ def test_a_folder_from_the_script_alone_gives_the_live_answer(name, mobilenet, t
     assert len(computed_pairs(live)) >= 15
     assert folder.errors == live.errors
     assert str(folder.run.reference_run.producer) == str(live.run.reference_run.producer)
+
+
+def test_a_model_inside_a_bundle_runs(mobilenet, tmp_path):
+    with zipfile.ZipFile(tmp_path / "net.task", "w") as bundle:
+        bundle.write(mobilenet[0], "net.tflite")
+    assert inspector.diff(tmp_path / "net.task", "engine", mobilenet[1]).agrees
 
 
 def test_onnxruntime_shows_its_optimised_graph(tmp_path):
