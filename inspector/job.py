@@ -114,7 +114,7 @@ class Job:
         return replace(self, options=replace(self.options, dataset=OneItemOf(len(dataset), dataset[number])))
 
     def runs(self) -> Iterator[Run]:
-        """Every run in order. State passes over a run whose file cannot be used."""
+        """Every run in order. If a run's file cannot be used, the next run gets the state of the one before it."""
         state = None
         for number in range(len(self.sequence)):
             run = self.run(number, state)
@@ -193,11 +193,11 @@ class Job:
         ops = (op for graph in self._reachable_graphs() for op in stepper.schedule(graph).ops)
         if all(index in values for op in ops for index in op.writes):
             return values
-        values |= {index: _outline(value) for index, value in stepper.inputs.items()}
+        values |= {index: _without_large_data(value) for index, value in stepper.inputs.items()}
         with suppress(RunError):  # what lies past an op that cannot run stays unknown
             for step in islice(stepper.steps(), max_steps):
                 tick()
-                values |= {index: _outline(value) for index, value in step.written.items()}
+                values |= {index: _without_large_data(value) for index, value in step.written.items()}
         return values
 
     def _reachable_graphs(self) -> set[int]:
@@ -248,6 +248,6 @@ def _reopened(path: Path, versions: _Versions, entry: int) -> Model:
     return model if entry == model.entry else replace(model, entry=entry, outputs=model.graphs[entry].outputs)
 
 
-def _outline(value: Value) -> Value:
+def _without_large_data(value: Value) -> Value:
     """Small contents stay, since an op's lowering can depend on them."""
     return value if value.size <= SMALL else value.without_data()

@@ -51,7 +51,10 @@ class _SizeAnalysis:
         return {each: self._probe(each) for each in tried}
 
     def _probe(self, dimension: Dimension) -> Trial:
-        """An op that fails because two inputs no longer agree fixes neither: they only have to change together."""
+        """Double one dimension and see which ops fail.
+
+        An op that fails only because two inputs differ is not a lock: those inputs have to change together.
+        """
         base = self.base.inputs
         inputs, size = doubled(dimension, base), dimension.size(base)
         trial = self.attempt(inputs)
@@ -82,7 +85,7 @@ class _SizeAnalysis:
         return [each for each in self.search.dimensions if each.size(self.search.given) != each.size(self.base.inputs)]
 
     def _is_worth_trying(self, dimension: Dimension) -> bool:
-        """Not an image's channels, nor the axes that the file fixes in an input whose other axes it leaves free."""
+        """False for an image's channels, and for an axis that the file fixes in an input with other free axes."""
         tensor, axis = dimension.axes[0]
         value, stated = self.base.inputs[tensor], self.model.tensors[tensor].shape or ()
         if axis == 0 or dimension in self.changed or dict(enumerate(stated)).get(axis) is None:
@@ -220,7 +223,7 @@ def locked_report(job: Job, tick: Tick) -> Report:
 
 
 def size_warnings(job: Job, tick: Tick = lambda: None) -> list[Line]:
-    """Nothing if the given sizes work. Otherwise the sizes that do, and any -1 that hides the fault."""
+    """If the given sizes do not work, name sizes that do, and any reshape whose -1 hides the fault."""
     search = SizeSearch(job, tick)
     given = search.evaluate(search.given)
     absorbing = None if given.failed else search.absorbing_op(given)
@@ -268,7 +271,7 @@ def origin_report(job: Job, op: Op, operands: Shapes, edited: Shapes, tick: Tick
 
 
 def _locked_ops(analysis: _SizeAnalysis) -> list[_LockedOp]:
-    """Those that a doubled axis shows, and those that only the given sizes do, as when a size must be even."""
+    """The ops that do not follow a doubled axis, and those that fail only at the given sizes, such as odd ones."""
     model, search = analysis.model, analysis.search
     found: dict[int, _LockedOp] = {}
 

@@ -47,7 +47,7 @@ def memory_report(model: Model, plan: Plan, values: Mapping[int, Value]) -> Repo
     blocks.append(Line(f"{weights}. One run is {show_count(flops)} FLOPs."))
     if peak_op is not None:
         blocks += ["", *chart(counts.live_bytes), *heading("Held at the peak")]
-        rows = [_held_row(plan, counts, group) for group in _alike(plan, held)]
+        rows = [_held_row(plan, counts, group) for group in _similar_groups(plan, held)]
         blocks += first_rows((">bytes", "tensor", "shape", "commands", "still read by"), rows, SHOWN)
     blocks += _cost_table(model, "Most arithmetic", [(cost.flops or 0, cost) for cost in costs])
     blocks += _cost_table(model, "Most weights", [(cost.weight_bytes, cost) for cost in costs])
@@ -104,7 +104,7 @@ def chart(live_bytes: Sequence[int]) -> Iterator[Line]:
 
 
 def _held_at(counts: Counts, position: int) -> Iterator[Buffer]:
-    """Inside a subgraph, that includes what the graphs around it hold."""
+    """The buffers that are live at a command. Inside a subgraph, these include those of the enclosing graphs."""
     commands = counts.plan.commands
     yield from (buffer for buffer in counts.buffers if buffer.first <= position <= buffer.last)
     callers = [earlier for earlier in range(position) if commands[position].graph in commands[earlier].enters]
@@ -114,7 +114,7 @@ def _held_at(counts: Counts, position: int) -> Iterator[Buffer]:
 
 
 def _readers(plan: Plan, counts: Counts, buffer: Buffer) -> list[int]:
-    """The ops that read it from the peak on."""
+    """The ops that read the buffer at the peak or after it."""
     positions = counts.readers_after(buffer.tensor, counts.peak_at) if buffer.kind == "tensor" else []
     return list(dict.fromkeys(plan.commands[position].op for position in positions))
 
@@ -123,8 +123,11 @@ def _name_parts(plan: Plan, buffer: Buffer) -> tuple[str, ...]:
     return tuple(re.split(r"[./]", plan.tensors[buffer.tensor].name.lstrip("/")))
 
 
-def _alike(plan: Plan, held: Sequence[Buffer]) -> list[list[Buffer]]:
-    """Three or more tensors of one shape whose names differ only in numbers, as a cache's do, share a row."""
+def _similar_groups(plan: Plan, held: Sequence[Buffer]) -> list[list[Buffer]]:
+    """Group the buffers into rows.
+
+    Three or more share a row if they have one shape and their names differ only in numbers, as those of a cache do.
+    """
     groups: dict[Hashable, list[Buffer]] = {}
     for buffer in held:
         key = (buffer.kind, buffer.nbytes, form(plan.tensors[buffer.tensor]), repeat_key(_name_parts(plan, buffer)))

@@ -269,7 +269,7 @@ def _by_module(model: Model, moves: Sequence[Move]) -> list[tuple[str, str, list
 
 
 def _group_row(group: Sequence[Move], shares: _Shares, *names: str) -> Row:
-    """It leads to the group's costliest raster."""
+    """A row of totals that leads to the group's costliest raster."""
     cells = (*shares.cells(group), f"{len(group):,}", *names)
     return Row(cells, group[0].command.op, group[0].position)
 
@@ -360,7 +360,7 @@ def _undone(plan: Plan, earlier: Command, second: Strided, result: PlannedTensor
 
 
 def _undone_within(plan: Plan, model: Model, command: Command) -> str | None:
-    """For a raster that comes down to a plain copy: whether the ops fused into it meant to do more."""
+    """For a raster that is only a plain copy: the kind of fused op that another one undid, if there is any."""
     assert command.raster
     between = [plan.tensors[index] for op in command.raster.fused for index in model.ops[op].writes]
     for tensor in between:

@@ -21,7 +21,7 @@ SHOWN_BUGS = 6
 
 
 def plan_report(model: Model, plan: Plan, shapes: Mapping[int, Value] | None = None) -> Report:
-    """With the `shapes` that the plan was made from, it also warns of the engine's bugs in ops that are no rasters."""
+    """The plan as a list. Given the `shapes` that it was made from, this also warns of bugs outside rasters."""
     counts = Counts(plan)
     rasters = sum(command.raster is not None for command in plan.commands)
     virtual = sum(not tensor.materialised for tensor in plan.tensors.values())
@@ -46,7 +46,7 @@ def plan_report(model: Model, plan: Plan, shapes: Mapping[int, Value] | None = N
 
 
 def bug_lines(model: Model, bugs: Iterable[EngineBug]) -> Iterator[Line]:
-    """A bug that strikes several ops is described once."""
+    """A bug that affects several ops is described once."""
     struck: dict[str, list[EngineBug]] = {}
     for bug in sorted(bugs, key=lambda bug: bug.harmless):
         struck.setdefault(bug.message, []).append(bug)

@@ -160,7 +160,7 @@ def _silent_lock(
 
 
 def _absorbs(old_source: Shape, source: Shape, old_result: Shape, result: Shape, only_batch: bool) -> bool:
-    """Whether the one axis of a reshape's result that changed is made of other axes than those that changed."""
+    """Whether a reshape's -1 has moved a change of size to an axis where it does not belong."""
     if len(old_source) != len(source) or len(old_result) != len(result) or 0 in old_source:
         return False
     grown, absorbing = list(_differing(old_source, source)), list(_differing(old_result, result))
@@ -202,7 +202,7 @@ def _growth(base: Shapes, changed: Shapes) -> list[Fraction]:
 
 
 def _guessed(op: Op, base: Shapes, values: Shapes, growth: list[Fraction]) -> dict[int, Value]:
-    """What the op would give if it followed its input; nothing if there is no telling."""
+    """The results that the op would give if it followed its input, or nothing if they cannot be guessed."""
     source = next((i for i in op.reads if i in base and base[i].shape != values[i].shape), None)
     if source is None or base[source].rank != values[source].rank:
         return {}

@@ -36,7 +36,9 @@ class SizeSearch:
     def __init__(self, job: Job, tick: Callable[[], None]) -> None:
         self.model, self._needed, self._tick = job.model, job.needed, tick
         self.ops = [op for op in self.model.ops_of(self.model.entry) if job.needed is None or op.index in job.needed]
-        self.given = {index: adopt(self.model, index, _outline(value)) for index, value in job.feed.values.items()}
+        self.given = {
+            index: adopt(self.model, index, _without_large_data(value)) for index, value in job.feed.values.items()
+        }
         self.dimensions = dimensions(self.model, self.given)
         self._work_left = MAX_INFERRED_OPS
         self._keeps_batch: set[int] = set()  # reshapes whose -1 was found to change the batch
@@ -53,7 +55,10 @@ class SizeSearch:
         return Candidate(inputs, values, next((op for op in changing if _changes_batch(op, values)), None))
 
     def working(self) -> Candidate:
-        """The given sizes if they work, or else the nearest that do; failing that, those that get furthest."""
+        """The given sizes if they work, or else the nearest that do.
+
+        If none work, the sizes at which inference gets furthest.
+        """
         found = self.evaluate(self.given)
         if found.failed and Trait.RESHAPES not in found.failed.traits:  # An image's sides must often be multiples.
             found = next((each for each in self._evaluated(self._rounded_images(found)) if not each.failed), found)
@@ -85,7 +90,10 @@ class SizeSearch:
         return next((op for op in suspects if op.index in absorbing), None)
 
     def accepted_sizes(self, dimension: Dimension, inputs: Shapes) -> list[int]:
-        """The working size between its nearest neighbours that work, among those a power of two away."""
+        """The working size, with the nearest smaller and larger ones that work.
+
+        Only steps that are powers of two are tried.
+        """
         size = dimension.size(inputs)
 
         def nearest(sign: int) -> list[int]:
@@ -149,12 +157,12 @@ class SizeSearch:
         return {index: restored(index, value) for index, value in inputs.items()}
 
     def _is_free(self, dimension: Dimension) -> bool:
-        """Whether the file leaves it open, or the user has overridden it."""
+        """Whether the file leaves the dimension open, or the user has overridden it."""
         tensor, axis = dimension.axes[0]
         return dict(enumerate(self.model.tensors[tensor].shape or ())).get(axis) != dimension.size(self.given)
 
     def _movable(self, inputs: Shapes) -> list[tuple[Dimension, ...]]:
-        """An image's height and width together, and then each free dimension."""
+        """The groups of dimensions to try changing: an image's height and width together, then each one alone."""
         free = list(filter(self._is_free, self.dimensions))
         spatial = [
             tuple(each for each in free if each.axes[0][0] == tensor and is_spatial(value, each.axes[0][1]))
@@ -206,7 +214,7 @@ def is_spatial(value: Value, axis: int) -> bool:
     return value.rank > 3 and axis not in (0, channel_axis(value.shape, value.layout))
 
 
-def _outline(value: Value) -> Value:
+def _without_large_data(value: Value) -> Value:
     """Small integers keep their contents, since they may state a size or choose a branch."""
     return value.without_data() if is_float(value.dtype) or value.size > SMALL else value
 

@@ -76,7 +76,7 @@ def plain_usage(model: Model, index: int) -> Usage:
 
 
 def _inference(job: Job) -> Inference:
-    """Only what the user said settles a free dimension; the default sizes of a run do not."""
+    """Infer shapes from the sizes that the user gave. Other free dimensions stay unknown."""
     return infer(job.model, job.stated_inputs())
 
 
@@ -146,7 +146,7 @@ def _op_counts(model: Model) -> Table:
 
 
 def _reachable_ops(model: Model) -> list[Op]:
-    """All but those of a graph that nothing enters, where a reader keeps the ops that no output needs."""
+    """The ops of the graphs that can be entered. A reader may keep unused ops in a graph that nothing enters."""
     entered = {model.entry, *model.signatures.values(), *(graph for op in model.ops for graph in op.subgraphs)}
     return [op for op in model.ops if model.graph_of.get(op.index) in entered]
 

@@ -179,7 +179,7 @@ def _flat(index: tuple[int, ...], shape: Shape) -> int:
 
 
 def _read_for(copy: Copy, position: int) -> int | None:
-    """The position that a copy reads for this one of its result, if it writes there."""
+    """The source position that a copy moves to this position of its result, or None if it writes nothing there."""
     piece = strided(copy, copy.operand)
     rest, read = position - piece.dst, piece.src
     for size, src, dst in piece.axes:
@@ -221,7 +221,7 @@ def _windows(model: Model, op: Op, value_of: ValueOf, wanted: Mapping[int, Box])
 
 
 def _fits(box: Box, shape: Shape) -> bool:
-    """The iterations of a loop can differ in shape."""
+    """Whether the box lies inside the shape, which can change between the iterations of a loop."""
     return len(box) == len(shape) and all(span.stop <= size for span, size in zip(box, shape, strict=True))
 
 

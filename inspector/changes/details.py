@@ -71,7 +71,10 @@ def _setting(value: Any) -> str:
 
 
 def _by_slot(matching: OpMatching, index: int, other: int) -> Iterator[tuple[int | None, int | None]]:
-    """Where paired ops compute the constant on both sides, a change is theirs."""
+    """Pair the constants of two ops by slot.
+
+    A constant that paired ops compute is left out, since its change is reported at those ops.
+    """
     old, new = matching.old, matching.new
     constants, others = old.constants(index), new.constants(other)
     for slot in {**constants, **others}:
@@ -82,7 +85,7 @@ def _by_slot(matching: OpMatching, index: int, other: int) -> Iterator[tuple[int
 
 
 def _by_size(matching: OpMatching, index: int, other: int) -> Iterator[tuple[int | None, int | None]]:
-    """Ops of other types keep their weights in other slots, beside scales and axes that only one of them has."""
+    """Pair the weights of two ops by size, since ops of different types keep them in different slots."""
     old, new = matching.old, matching.new
     main = old.weight(index), new.weight(other)
     if max(_size(old, main[0]) or 0, _size(new, main[1]) or 0) <= SPELT_OUT:
@@ -240,7 +243,7 @@ def describe_grid(value: Value) -> str:
 
 
 def _kind(storage: str) -> str:
-    """Without what differs from op to op, such as the number of scales."""
+    """The type of storage, without the details that differ from op to op, such as the number of scales."""
     return storage.partition(",")[0]
 
 

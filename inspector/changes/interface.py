@@ -32,7 +32,7 @@ def interface_changes(matching: OpMatching) -> Iterator[InterfaceChange]:
 
 
 def renamed(matching: OpMatching) -> Iterator[InterfaceChange]:
-    """New names change nothing that the model computes, but an app may have to follow them."""
+    """The inputs and outputs that have new names. The model computes the same, but an app may need to change."""
     old, new = matching.old.model.labels, matching.new.model.labels
     for role, _, _, pairs in _roles(matching):
         yield from (InterfaceChange(role, old[a], new[b]) for a, b in pairs.items() if old[a] != new[b])
@@ -64,6 +64,6 @@ def _differences(matching: OpMatching, role: str, tensor: int, other: int) -> It
 
 
 def _shape(side: OpGraph, tensor: int, role: str) -> str:
-    """An input's as it is declared, with its free dimensions. An output's as it comes out."""
+    """An input's declared shape, with its free dimensions, or an output's inferred shape."""
     inferred = side.shape_of(tensor) if role == "output" else None
     return show_shape(inferred.shape if inferred else side.model.tensors[tensor].shape)

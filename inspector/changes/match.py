@@ -47,7 +47,7 @@ class _Reach(Enum):
 
 
 def paired_inputs(old: Model, new: Model) -> dict[int, int]:
-    """By name, then by shape, then by order."""
+    """Pair the inputs by name, then by shape, then by order."""
     found = _by_name(old, old.inputs, new, new.inputs)
     match_rest(found, old.inputs, new.inputs, lambda a, b: old.tensors[a].shape == new.tensors[b].shape)
     match_rest(found, old.inputs, new.inputs, lambda *_: len(old.inputs) == len(new.inputs))
@@ -85,7 +85,7 @@ class OpMatching:
             self._follow_graphs()
 
     def is_identical(self, node: int, other: int) -> bool:
-        """Whether the two compute the same from the same."""
+        """Whether the two nodes apply the same computation to the same operands."""
         return self.old_identity[node] == self.new_identity[other]
 
     def paired_twin(self, side: OpGraph, node: int) -> int | None:
@@ -214,7 +214,11 @@ class OpMatching:
         return is_same and self._has_same_sources(index, other)
 
     def _has_same_sources(self, index: int, other: int) -> bool:
-        """Where a residual block is gone, its Add and the next one both lie after the same op."""
+        """Whether the two ops read paired ops.
+
+        When a residual block is removed, its Add and the next Add follow the same op, and only their other operand
+        tells them apart.
+        """
         sources = {node for node, _ in _Walker(self.old, self.old.main, self.partner).paired_around(index, back=True)}
         return all(self.original[node] in sources for node in self.new.main.pred[other] if node in self.original)
 

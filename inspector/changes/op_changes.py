@@ -36,7 +36,10 @@ class ChangeKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """In one that is changed, fused or split, the first old op and the first new one are partners."""
+    """What happened to some ops.
+
+    If they were changed, fused or split, the first old op and the first new op are partners.
+    """
 
     kind: ChangeKind
     old: Sequence[int]
@@ -59,11 +62,11 @@ def op_changes(matching: OpMatching) -> list[Change]:
         details = list(details_of(matching, index, other))
         fused, split = list[int](), list[int]()
         if index in old.main and other in new.main and not matching.is_identical(index, other):
-            scaled = any((each.error or 0) > _ROUNDING for each in details) or _vectors(old, index) != _vectors(
-                new, other
-            )
-            fused = _taken_in(old, index, new, other, old_places, scaled)
-            split = [] if fused else _taken_in(new, other, old, index, new_places, scaled)
+            scaled = any((each.error or 0) > _ROUNDING for each in details) or _weight_count(
+                old, index
+            ) != _weight_count(new, other)
+            fused = _fused_neighbours(old, index, new, other, old_places, scaled)
+            split = [] if fused else _fused_neighbours(new, other, old, index, new_places, scaled)
             if any(_scales(side, ops) for side, ops in ((old, fused), (new, split))):  # New weights go without saying.
                 details = [each for each in details if each.error is None and each.topic != GAINS_CONSTANT]
             details = [each for each in details if not (fused and each.topic == GAINS_OPERAND)]
@@ -81,10 +84,13 @@ def _type_of(side: OpGraph, index: int) -> tuple[str, str]:
     return side.model.ops[index].type, side.model.ops[index].variant
 
 
-def _taken_in(
+def _fused_neighbours(
     side: OpGraph, index: int, far: OpGraph, other: int, placed: Mapping[int, int], scaled: bool
 ) -> list[int]:
-    """The unpaired ops beside one whose work its partner does as well. Scales and shifts go into `scaled` weights."""
+    """The unpaired neighbours of an op whose work its partner now does.
+
+    With `scaled`, scales and shifts may have been folded into the partner's weights.
+    """
     work, partner_work = side.work(index), far.work(other)
     if work is None or partner_work is None:
         return []
@@ -119,8 +125,8 @@ def _chain(
             yield node, work.computes
 
 
-def _vectors(side: OpGraph, index: int) -> int:
-    """How many of an op's constants are weights of several elements. One more is a bias."""
+def _weight_count(side: OpGraph, index: int) -> int:
+    """How many of an op's constants are weights of several elements. If the count grows, the op gained a bias."""
     shapes = map(side.shape_of, side.constants(index).values())
     return sum(each.size > 1 and is_weight(each) for each in shapes if each)
 
@@ -185,5 +191,5 @@ def _stretches(side: OpGraph, places: Mapping[int, int]) -> Iterator[tuple[tuple
 
 
 def _computes(side: OpGraph, ops: Sequence[int]) -> bool:
-    """Ops that only move data replace no arithmetic."""
+    """Whether any of the ops does more than move data. If none does, they cannot replace arithmetic."""
     return any(work is None or work.computes for work in map(side.work, ops))

@@ -167,7 +167,7 @@ class OpGraph:
         return OpWork(names, moves, products, kind, tape.flops)
 
     def _digest(self, tensor: int) -> Hashable:
-        """Of a stored constant, with how it is stored."""
+        """A digest of a stored constant's contents and of how it is stored."""
         stored = self.model.tensors[tensor].stored_value()
         if stored is None:
             return None

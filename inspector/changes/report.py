@@ -200,11 +200,11 @@ def _notes(found: ModelChanges) -> Iterator[str]:
             yield f"{plural(count, 'weight')} of {side.model.path.name} cannot be read, so only shapes are compared."
     for model, size in zip((old, new), found.sizes, strict=True):
         if size.unsized_ops and found.any:
-            yield f"The totals lack {plural(size.unsized_ops, 'op')} of {model.path.name}, whose shapes are not known."
+            yield f"The totals omit {plural(size.unsized_ops, 'op')} of {model.path.name}, whose shapes are not known."
 
 
 def _entry_change(before: str, after: str) -> str:
-    """An entry may be a list, of which the items that stay are left out."""
+    """Describe a changed metadata entry. If it is a list, only the items that changed are named."""
     items, others = before.split(", "), after.split(", ")
     lost, gained = (
         short(", ".join(each for each in a if each not in b), 40) for a, b in ((items, others), (others, items))

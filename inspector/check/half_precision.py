@@ -26,7 +26,7 @@ def _is_rounded(value: Value) -> bool:
 
 
 class RangeChecker:
-    """Give it each op's run in order."""
+    """Finds values that half precision cannot hold. Give it each op's run in order."""
 
     def __init__(self, model: Model, precision: Precision) -> None:
         self.model, self.precision = model, precision

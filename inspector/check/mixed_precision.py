@@ -225,5 +225,5 @@ def keep_report(model: Model, found: KeepList) -> Report:
         further = "further " * bool(found.precision.kept)
         blocks.append(f"That is within {TARGET_ERROR[name]:g}, so no {further}op has to stay in float32.")
     if found.runs >= MAX_RUNS:
-        blocks.append(Line(f"The search stopped after {MAX_RUNS} runs, so fewer may do.", "note"))
+        blocks.append(Line(f"The search stopped after {MAX_RUNS} runs, so a shorter list may exist.", "note"))
     return Report(blocks, data)

@@ -1,8 +1,8 @@
 """The first NaN or Inf of a run, and the arithmetic that made it.
 
-An Inf that a constant puts there to mask something, as in attention, is there by design. It becomes a fault when it
-turns into NaN, meets weights or reaches an output. A +Inf only masks from a minimum, so it is also a fault when
-anything else makes it disappear.
+An Inf that comes from a constant, as in an attention mask, is intended. It becomes a fault when it turns into NaN,
+meets weights or reaches an output. A +Inf is a valid mask only in a minimum or a selection, so it is also a fault when
+any other op hides it.
 """
 
 from collections.abc import Iterator, Mapping
@@ -43,7 +43,7 @@ def _only_places(application: Application) -> bool:
 
 
 class NonFiniteDetector:
-    """Give it the inputs, and then each op's run in order."""
+    """Finds the first NaN or Inf that is not a mask. Give it the inputs, and then each op's run in order."""
 
     def __init__(self, model: Model, precision: Precision | None) -> None:
         self.model, self.precision = model, precision
@@ -52,11 +52,11 @@ class NonFiniteDetector:
         self._positive: dict[int, Finding] = {}  # by source: where its +Inf first entered the activations
 
     def in_inputs(self, inputs: Mapping[int, Value]) -> Finding | None:
-        """An input with -Inf may be a mask too."""
+        """The first input that holds NaN or +Inf. An input with only -Inf is taken for a mask."""
         for index, value in inputs.items():
             if has(np.isnan, value) or _has_positive_inf(value):
                 kind, bad = bad_elements(value.array)
-                return Finding(kind, index, None, f"{extent(kind, bad)}: it was given so")
+                return Finding(kind, index, None, f"{extent(kind, bad)}, already before the run")
             if not is_finite(value):
                 self.masked[index] = index
         return None
@@ -96,7 +96,10 @@ class NonFiniteDetector:
         return next((self._positive[each] for each in sources if each in self._positive), None)
 
     def _masks_consumed(self, run: OpRun) -> Finding | None:
-        """For an op whose results are finite. A saturating activation hides an Inf, and does not use it as a mask."""
+        """Check how an op with finite results used the Inf in its operands.
+
+        A saturating activation only hides an Inf, which does not make that Inf a mask.
+        """
         sources = [self.masked[index] for index in run.operands if index in self.masked]
         if not sources or not run.computations or run.op.subgraphs:
             return None

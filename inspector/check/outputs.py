@@ -23,7 +23,7 @@ RARE_MARGIN = 5
 
 
 def is_wrong(error: float, precision: Precision, tensors: Iterable[Value]) -> bool:
-    """`tensors` are those of the run."""
+    """Whether an output's error is a fault. The limit is higher if any of the run's `tensors` is quantised."""
     return error > (WRONG_ABOVE_IF_QUANTISED if any(each.quant for each in tensors) else WRONG_ABOVE[precision.name])
 
 

@@ -59,7 +59,7 @@ def _raster_position(job: Job, made: Plan, name: str) -> int:
     op = job.model.find_op(name)
     found = Counts(made).raster_of(op.index)
     if found is None:
-        raise UsageError(f"Op {op.title} has no raster. `--moves` lists those that there are.")
+        raise UsageError(f"Op {op.title} has no raster. `--moves` lists the model's rasters.")
     return found
 
 

@@ -24,7 +24,7 @@ MAX_TENSORS = 12  # rows in the text; the JSON has them all
 
 
 def check_target(job: Job, path: Path) -> None:
-    """Refuse before any long run."""
+    """Refuse a format or a folder that cannot be written, before any time is spent on a run."""
     check_writable(job.model)
     check_folder_target(path)
 
@@ -80,7 +80,7 @@ def size_text(case: CutCase, whole: Model) -> str:
 
 
 def tensor_table(case: CutCase) -> list[Block]:
-    """Half of the rows are kept for the outputs."""
+    """The cut's inputs and outputs. Each gets at most half of the rows."""
     rows = [
         [
             Row((f"  {file}", case.model.labels[index], show_shape(value.shape), value.dtype.name))

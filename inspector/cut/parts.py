@@ -79,7 +79,7 @@ class Cutter:
         return [tensor for tensor in self.model.outputs if tensor in after] or list(self.model.outputs)
 
     def around(self, ops: Collection[int]) -> Part:
-        """These ops. The outputs are the results that leave them."""
+        """The part that consists of these ops. Its outputs are the results that leave them."""
         model = self.model
         working = [model.ops[index] for index in sorted(ops) if not model.ops[index].declares]
         if not working:
@@ -94,7 +94,7 @@ class Cutter:
         return self.within(ops, results)
 
     def within(self, ops: Collection[int], results: Sequence[int]) -> Part:
-        """Those of `ops` that lead to `results`."""
+        """The part that consists of those `ops` that lead to `results`."""
         return self._part(results, {*ops, *(self._producer[tensor] for tensor in results)}.__contains__)
 
     def above(self, results: Sequence[int], depth: int) -> Part:

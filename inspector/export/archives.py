@@ -66,7 +66,7 @@ def write_safetensors(path: Path, request: Request, tensors: Tensors) -> list[in
 
 
 def write_statistics(path: Path, request: Request, tensors: Tensors) -> list[int]:
-    """Of the real values, where a tensor is quantised."""
+    """Write a CSV row for each tensor. A quantised tensor's statistics are those of its real values."""
     rows = {}
     for index, value in tensors:
         row = request.describe(index, value) | {"shape": "x".join(map(str, value.shape)) or "scalar"}

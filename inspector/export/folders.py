@@ -132,7 +132,7 @@ def _entry(request: Request, index: int, value: Value, file: str) -> dict[str, A
 
 
 def _write(path: Path, request: Request, value: Value) -> dict[str, Any]:
-    """Gives what the manifest must say of the way that it was stored."""
+    """Write one tensor, and return the manifest's keys that say how it was stored."""
     array = portable(value.array)
     stored: dict[str, Any] = {"dtype": array.dtype.name}
     with path.open("wb") as file:

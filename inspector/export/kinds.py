@@ -36,7 +36,7 @@ _KINDS = {
     "safetensors": _Kind("one .safetensors file", (".safetensors",), archives.write_safetensors),
     "raw": _each("raw little-endian bytes, in the order of the shape", ".bin", ".raw"),
     "packed": _each("raw bytes as MNN keeps them: NC4HW4 is packed and padded", ".bin", ".raw"),
-    "text": _each("numbers as text, a line for each run of the last axis", ".txt"),
+    "text": _each("numbers as text, with the last axis along each line", ".txt"),
     "png": _each("feature maps as an image, a tile for each channel", ".png"),
     "mnn": _Kind("inputs and expected outputs for MNN's tools on a device", (), None, folders.write_test_folder),
     "mnnconvert": _Kind("the same for MNNConvert --testdir", (), None, folders.write_test_folder),

@@ -108,7 +108,11 @@ def _export_into(folder: Path, choice: ExportChoice, run: Run) -> tuple[dict[str
 
 
 def _computed(job: Job, chosen: frozenset[int] | None, run: Run | None) -> Iterator[tuple[int, Value]]:
-    """Unless its state is needed, the run ends once the chosen tensors are final, and no later op can fail."""
+    """Each tensor as the run computes it.
+
+    Unless a later run needs this one's state, it ends once the chosen tensors are final, so a later op that fails does
+    not stop the export.
+    """
     model, stepper = job.model, job.stepper()
     yield from stepper.inputs.items()
     if run:

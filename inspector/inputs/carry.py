@@ -145,7 +145,7 @@ def _stems(model: Model, index: int) -> set[str]:
 
 
 def _stems_without_step(model: Model, index: int) -> set[str]:
-    """An input may end in 0, and an output in n or 1."""
+    """The stems of a state's name without the mark of its time step: 0 on an input, and n or 1 on an output."""
     step = r" 0$" if index in model.inputs else r" ?n$| 1$"
     return {re.sub(step, "", stem) for stem in _stems(model, index)}
 

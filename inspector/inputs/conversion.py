@@ -15,7 +15,7 @@ Note = Callable[[str], None]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Slot:
-    """What a tensor takes."""
+    """The shape, type and layout that an array must have to go into a tensor."""
 
     name: str
     shape: PartialShape | None = None
@@ -49,7 +49,7 @@ def check_shape(shape: Shape, slot: Slot, source: str) -> None:
         padded = (1,) * extra + shape
         fix = f" With a batch axis, {show_shape(padded)} would fit." if extra > 0 and _fits(padded, wanted) else ""
         raise UsageError(f"{problem}: rank {len(wanted)}, not {len(shape)}.{fix}")
-    if order := _swap(shape, wanted):
+    if order := _missing_transposition(shape, wanted):
         fitting = show_shape([shape[axis] for axis in order])
         raise UsageError(f"{problem}: the axes look swapped. After transpose{order}, {fitting} would fit.")
     if slot.chosen and not _fits(shape, wanted):
@@ -114,8 +114,8 @@ def _fits(shape: Shape, wanted: PartialShape) -> bool:
     return all(size in (None, given) for given, size in zip(shape, wanted, strict=True))
 
 
-def _swap(shape: Shape, wanted: PartialShape) -> tuple[int, ...] | None:
-    """The transposition that the array evidently lacks. Portrait for landscape is just another size."""
+def _missing_transposition(shape: Shape, wanted: PartialShape) -> tuple[int, ...] | None:
+    """The transposition that would evidently make the array fit. Swapped height and width are just another size."""
     rank = len(shape)
     if _fits(shape, wanted):
         return None

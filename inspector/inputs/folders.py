@@ -39,7 +39,7 @@ def input_folder(model: Model, source: str) -> InputFolder | None:
         return InputFolder(folder, tuple(runs.values()), ())
     if _is_one_run(model, folder):
         return None
-    entries, skipped = _sorted_out(model, folder, _MAX_DEPTH)
+    entries, skipped = _inputs_and_skipped(model, folder, _MAX_DEPTH)
     if not entries:
         raise unreadable(folder, "the folder holds no images or tensor files")
     return InputFolder(folder, tuple(sorted(entries, key=_natural_order)), tuple(skipped))
@@ -62,8 +62,11 @@ def _is_one_run(model: Model, folder: Path) -> bool:
     return sources.is_named_folder(folder) or bool(files_by_input(model, folder))
 
 
-def _sorted_out(model: Model, folder: Path, depth: int) -> tuple[list[Path], list[Path]]:
-    """The inputs and the rest. A folder with no inputs of its own, such as one of classes, has its subfolders'."""
+def _inputs_and_skipped(model: Model, folder: Path, depth: int) -> tuple[list[Path], list[Path]]:
+    """A folder's inputs, and the entries that are skipped.
+
+    If it has no inputs of its own, those of its subfolders are used, as in a folder of classes.
+    """
     items = visible(folder)
     suffixes = set(sources.SUFFIXES) - {""}
     if any(each.suffix.lower() in _MEDIA for each in items):
@@ -73,7 +76,7 @@ def _sorted_out(model: Model, folder: Path, depth: int) -> tuple[list[Path], lis
         is_input = _is_one_run(model, each) if each.is_dir() else each.suffix.lower() in suffixes
         (entries if is_input else skipped).append(each)
     if depth and all(each.suffix.lower() in (*sources.TEXT, ".json") and each.is_file() for each in entries):
-        found = [_sorted_out(model, each, depth - 1) for each in skipped if each.is_dir()]
+        found = [_inputs_and_skipped(model, each, depth - 1) for each in skipped if each.is_dir()]
         inner = [entry for each, _ in found for entry in each]
         if inner and (not entries or any(each.suffix.lower() in _MEDIA for each in inner)):
             return inner, [

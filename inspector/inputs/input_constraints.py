@@ -24,7 +24,7 @@ class InputConstraints:
 
 
 def constraints_of(model: Model, inference: Inference, tensor: int) -> InputConstraints:
-    """Follows the contents for as long as they stay integers."""
+    """What the model requires of an input's contents. The input is followed for as long as it stays an integer."""
     tables: list[int] = []
     steers = lost = False
     waiting, seen = deque(model.readers.get(tensor, ())), set()
@@ -45,7 +45,7 @@ def constraints_of(model: Model, inference: Inference, tensor: int) -> InputCons
             result = None
         if result is None or isinstance(result, Choice | Enter | Jump):
             steers, lost = steers or result is not None, True
-        elif found := [rows for each in tape if (rows := _rows(each))]:
+        elif found := [rows for each in tape if (rows := _table_size(each))]:
             tables += found
         else:
             for output in op.writes:
@@ -55,8 +55,8 @@ def constraints_of(model: Model, inference: Inference, tensor: int) -> InputCons
     return InputConstraints(min(tables, default=None), steers, lost)
 
 
-def _rows(applied: Application) -> int | None:
-    """How many positions a primitive can be asked for, if it takes them from a tensor with unknown contents."""
+def _table_size(applied: Application) -> int | None:
+    """The number of valid indices for a gather or scatter whose indices are not known; otherwise None."""
     if applied.kind not in (Kind.GATHER, Kind.SCATTER) or len(applied.operands) < 2 + (applied.kind is Kind.SCATTER):
         return None
     source, positions, *updates = applied.operands

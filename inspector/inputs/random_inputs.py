@@ -58,7 +58,7 @@ def generate_inputs(
         small = outline.size <= STEERING_SIZE
         use = constraints_of(model, inference(), index) if small or not is_float(outline.dtype) else InputConstraints()
         if use.steers and small and use.rows is None and not (is_float(outline.dtype) and use.lost):
-            array = _steering(model, index, {**known, **outlines, **values})
+            array = _control_value(model, index, {**known, **outlines, **values})
             words = f"{array.tolist()}, since it decides a shape, a branch or a count"
         else:
             # Each input has its own stream, so that --only changes no value.
@@ -159,8 +159,8 @@ def _random(
     return np.asarray(generator.integers(low, high, shape, endpoint=True)), f"from {low} to {high}{reason}"
 
 
-def _steering(model: Model, index: int, inputs: Mapping[int, Value]) -> Array:
-    """The plain contents that the fewest ops object to."""
+def _control_value(model: Model, index: int, inputs: Mapping[int, Value]) -> Array:
+    """For an input that decides a shape or a branch: the simple contents with which the fewest ops fail."""
     shape, dtype = inputs[index].shape, inputs[index].dtype
 
     def candidates() -> Iterator[Array]:

@@ -82,7 +82,7 @@ class FeedSequence:
 
     @property
     def unit(self) -> str:
-        """What a run is called."""
+        """The word for one run in reports: step, input or frame."""
         return "step" if self._decoder else "input" if self.independent and not self._options.has_recording else "frame"
 
     @property
@@ -123,7 +123,7 @@ class FeedSequence:
         return replace(made, number=number, name=name, variables=state.variables)
 
     def text(self, ids: Sequence[int]) -> str | None:
-        """What tokens say, if the prompt was given as text."""
+        """The text of these tokens, or None unless the prompt was given as text."""
         if self._options.prompt is None:
             return None
         tokenizer = tokenizer_for(self._model.path, self._options.tokenizer)

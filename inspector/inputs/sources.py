@@ -99,7 +99,10 @@ def read_member(path: Path, named: Mapping[str, Array], name: str, slot: Slot, n
 
 
 def fitted(array: Array, slot: Slot, source: str, note: Note, *, loose: bool = False) -> Array:
-    """A `loose` array comes from text, where a flat list has no shape of its own and 3.0 is an integer."""
+    """The array in the slot's shape and type.
+
+    A `loose` array comes from text, where a flat list has no shape of its own and 3.0 is an integer.
+    """
     if loose and array.ndim <= 1:
         array = _shaped(array.ravel(), slot, source, note)
     check_shape(array.shape, slot, source)

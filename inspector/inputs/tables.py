@@ -78,7 +78,10 @@ def _header_columns(path: Path, lines: list[str], size: int, count: int | None) 
 
 
 def _arranged(numbers: Array, widths: set[int], slot: Slot, path: Path) -> Array:
-    """Where the count leaves the shape open, lines must be rows. Otherwise they only give away a transpose."""
+    """Arrange the numbers by the file's lines.
+
+    If the shape is free, each line must be a row. If it is fixed, the lines serve only to detect a transposed table.
+    """
     shape, columns = (None, None) if slot.shape is None else slot.shape, max(widths, default=0)
     if len(widths) > 1 and slot.fixed is None:
         counts = f"from {min(widths):,} to {columns:,} numbers"

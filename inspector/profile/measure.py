@@ -37,7 +37,11 @@ _CANNOT_TIME = {
 def measure(
     job: Job, plan: Callable[[], Plan], options: DriverOptions, repeats: int | None = None, tick: Tick = lambda: None
 ) -> Profile:
-    """Other programs can only add to a time, so each node gets its least over the repeats, and so does a plain run."""
+    """Time the model.
+
+    Other programs can only add to a time, so the least time over the repeats is taken, for each node and for the plain
+    run.
+    """
     model = job.model
     if model.format in _CANNOT_TIME:
         raise UsageError(_CANNOT_TIME[model.format].format(model.path.name))

@@ -72,7 +72,7 @@ def _module_key(model: Model, node: NodeTime) -> Hashable:
 
 
 def _parts(model: Model, nodes: Sequence[NodeTime], limit: int) -> list[tuple[str, list[NodeTime]]]:
-    """Modules that hold each node once. The slowest are split into their children for as long as the rows fit."""
+    """Modules that together hold each node once. The slowest are split into their children while the rows fit."""
 
     def scope_of(node: NodeTime) -> Scope:
         return model.scopes[node.op or 0]

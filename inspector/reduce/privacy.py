@@ -76,7 +76,7 @@ def disclosure(trials: Trials, candidate: TrialCut) -> Disclosure:
 def _replaced(
     trials: Trials, candidate: TrialCut, tensors: Sequence[int], put: Callable[[TrialCut, Sequence[int]], TrialCut]
 ) -> TrialCut:
-    """All of the tensors together if that works, or else each one that does."""
+    """Replace all the tensors at once if the fault stays, or else each one for which it does."""
 
     def attempt(base: TrialCut, chosen: Sequence[int]) -> TrialCut:
         return next(filter(trials.fails, (put(base, chosen) for _ in range(ATTEMPTS))), base)
@@ -107,7 +107,7 @@ def _is_private(value: Value) -> bool:
 
 
 def _holding(value: Value, array: Array) -> Value:
-    """A float tensor with a quantisation must lie on its grid."""
+    """The value with these contents. A float tensor that has a quantisation is rounded to its grid."""
     return like(value, array) if is_float(value.dtype) else replace(value, data=array)
 
 
@@ -142,5 +142,5 @@ def _has_mask(values: Array) -> bool:
 
 
 def _power_of_two(number: float) -> float:
-    """The largest that is no greater."""
+    """The largest power of two that is at most the number."""
     return math.ldexp(0.5, math.frexp(number)[1]) if 0 < number < math.inf else 0.0

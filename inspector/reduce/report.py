@@ -68,7 +68,7 @@ def summary(found: Reproducer, engine: str, path: Path) -> Report:
 
 
 def bug_report(found: Reproducer, engine: str) -> str:
-    """It holds only what the cut itself holds."""
+    """The report for the engine's maintainers. It reveals nothing that the cut does not."""
     case, symptom, left = found.case, found.symptom, found.disclosure
     producer = symptom.producer if isinstance(symptom, WrongResults) else None
     output = [_without_paths(line) for line in found.script.output.splitlines() if line.strip()][-MAX_LINES:]

@@ -29,7 +29,10 @@ class PartSearch:
         self._fails = cache(self._try)
 
     def smallest(self) -> Part | None:
-        """No one op can be taken from it. None if no part fails, not even that of all the ops that can be cut."""
+        """A failing part from which no single op can be removed.
+
+        None if even the largest possible part does not fail.
+        """
         self._trials.stage = "looking for a part that fails"
         failing = next(filter(self._fails, self._neighbourhoods()), None)
         return None if failing is None else self._part(self._shrunk(failing))

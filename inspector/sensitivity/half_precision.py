@@ -44,7 +44,7 @@ def half_precision_sensitivity(data: DataSet, precision: Precision, top: int) ->
 
 
 def _keep_list_for_all(data: DataSet, precision: Precision) -> tuple[KeepSearch, Group]:
-    """The search on the first input, and its list with whatever each further input must add."""
+    """Search on the first input, and then add to the list whatever each further input needs."""
     first: KeepSearch | None = None
     found: Group = ()
     for run in data.job.runs():

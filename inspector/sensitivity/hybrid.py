@@ -21,7 +21,7 @@ from runtime.value import Value
 
 
 class HybridRuns:
-    """Making one runs both models once. Each trial then resumes from the checkpoint before its first layer."""
+    """The constructor runs both models once. Each trial then resumes from the checkpoint before its first layer."""
 
     def __init__(self, job: Job, reference: Model, needed: frozenset[int] | None = None) -> None:
         self._job = job

@@ -178,7 +178,7 @@ def find_layers(model: Model, reference: Model, boundaries: list[Boundary]) -> l
 
 
 def tensors_read(ops: Sequence[Op]) -> set[int]:
-    """What some ops take from outside."""
+    """The tensors that some ops read and do not write themselves."""
     return {index for op in ops for index in op.reads} - {index for op in ops for index in op.writes}
 
 

@@ -166,7 +166,7 @@ def _own_error(runs: HybridRuns, layer: PairedLayer, result: Boundary) -> Measur
 
 
 def _is_quantised(runs: HybridRuns, layer: PairedLayer) -> bool:
-    """A layer that rounds its results is, even if this input happens to lie on the grid."""
+    """Whether the layer adds an error or rounds its results, even if this input happens to need no rounding."""
     return any(
         (runs.quantised[each.tensor].quant and not runs.exact[each.reference].quant)
         or _own_error(runs, layer, each).scaled > SAME_BELOW

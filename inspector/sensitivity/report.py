@@ -152,7 +152,7 @@ def _op_data(model: Model, op: Op, location: Location) -> dict[str, Any]:
 
 
 def _measures(quality: Quality) -> dict[str, str]:
-    """By their titles. The harm is the KL divergence if all outputs are class scores."""
+    """The measures as text, by column title. If all outputs are class scores, the harm is the KL divergence."""
     data = quality.data()
     shown = {"harm" if quality.other_outputs or not quality.rows else "KL divergence": show_number(quality.harm, 3)}
     if quality.rows:

@@ -67,7 +67,7 @@ class _NodeNames:
         return None
 
     def _blocked(self, key: NodeKey) -> tuple[int, ...]:
-        """The Conv or pool that such a node was made from, and the ops behind it that were folded into it."""
+        """For an nchwc node: the Conv or pool that it was made from, and the later ops that were folded into it."""
         model, found = self._model, _BLOCKED.fullmatch(key.name)
         if not found or (last := model.producer.get(model.tensor_by_label.get(found[1], -1))) is None:
             return ()
