@@ -14,7 +14,7 @@ FEW_LEVELS = 16
 
 
 def clipped(value: Value) -> Array:
-    """Where a quantised tensor is at an end of its range. Zero is no end: a ReLU rightly puts half the values there."""
+    """Where a quantised tensor is at an end of its range. Zero does not count, since a ReLU puts many values there."""
     quant = value.quant
     assert quant is not None
     steps = quant.steps(value.array)

@@ -113,7 +113,7 @@ class NonFiniteDetector:
         return None if selects else self._earlier_positive(run)
 
     def _mask_behind(self, run: OpRun, result: int) -> int | None:
-        """The tensor that brought in a result's Inf as a mask; None if the Inf is no mask."""
+        """The tensor that brought in a result's Inf as a mask; None if the Inf is not a mask."""
         infinite = [index for index, value in run.operands_as_read(self.precision).items() if not is_finite(value)]
         source = self.masked.get(infinite[0], infinite[0]) if infinite else result
         if not run.varies or not run.tape:

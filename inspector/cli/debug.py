@@ -68,7 +68,7 @@ def debug(
     as_json: bool,
     open_job: Callable[[Path], Job],
 ) -> None:
-    """Step through a model. When the output is no terminal, print its listing.
+    """Step through a model. When the output is not a terminal, print its listing.
 
     \b
     Examples:

@@ -81,7 +81,7 @@ class PartSearch:
         return ops
 
     def _part(self, ops: Ops) -> Part:
-        """A result that stays inside is no output unless the model has it as one, since outputs prevent fusion."""
+        """A result that stays inside is an output only if the model has it as one, since outputs prevent fusion."""
         model, values = self._model, self._trials.values
         read = {tensor for index in ops for tensor in model.ops[index].reads}
         results = []

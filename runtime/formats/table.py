@@ -63,7 +63,7 @@ def runner(function: OpFunction) -> Runner:
         while len(inputs) > fewest and inputs[-1] is None:
             inputs = inputs[:-1]
         if len(inputs) < fewest or (most is not None and len(inputs) > most):
-            raise Unsupported(f"it has {len(inputs)} inputs, and opscope knows no such form of it")
+            raise Unsupported(f"it has {len(inputs)} inputs, and opscope does not support that number")
         offered = {**node.op.attrs, **node.weights, "node": node}
         for name in required:
             if name not in offered:

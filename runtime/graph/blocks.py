@@ -140,7 +140,7 @@ def _repeat_at(kinds: list[int], segments: list[Segment], at: int) -> tuple[int,
 
 
 def _merged(segments: list[Segment]) -> Iterator[Segment]:
-    """Segments that repeat nothing: a large one is a block, and the small ones between make one together."""
+    """Group the segments that repeat nothing. A large one is a block, and neighbouring small ones form one block."""
     for large, run in groupby(segments, lambda segment: len(segment) > 2 * _SMALLEST_BLOCK):
         if large:
             yield from run

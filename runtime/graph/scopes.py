@@ -69,7 +69,10 @@ def _named_scope(model: Model, op: Op) -> Scope | None:
 
 
 def _without_call_numbers(model: Model, named: dict[int, Scope]) -> dict[int, Scope]:
-    """PyTorch's tracer calls the second use of `relu` `relu_1`. A module really named so has its own weights."""
+    """Remove the suffix that PyTorch's tracer adds to a later call of a module, as in `relu_1`.
+
+    A module that really has such a name is told apart by its own weights.
+    """
     weights: dict[Scope, set[int]] = {}
     for index, scope in named.items():
         op = model.ops[index]

@@ -58,7 +58,8 @@ def _missing_values(model: Model) -> Iterator[str]:
     tensors = (model.tensors[index] for index in sorted(wanted - given))
     if missing := [tensor.index for tensor in tensors if tensor.data is None and not tensor.variable]:
         more = f", nor to {len(missing) - 1:,} more" if missing[1:] else ""
-        yield f"Nothing gives a value to tensor {model.labels[missing[0]]!r}{more}: it is no input, constant or result."
+        name = model.labels[missing[0]]
+        yield f"Nothing gives a value to tensor {name!r}{more}: it is not an input, a constant or an op's result."
 
 
 def _random_ops(model: Model) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Bringing a walk around a loop to an end, when it is unknown how many iterations it has."""
+"""Ending the inference of a loop whose number of iterations is unknown."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -70,7 +70,10 @@ def _facts(extents: Sequence[Inferred]) -> list[Hashable]:
 
 
 def _leap(before: Sequence[Value], now: Sequence[Value]) -> Sequence[Value]:
-    """The arguments many iterations later, if each size goes on changing as it just did. None shrinks below 1."""
+    """The loop's arguments many iterations later, if each size keeps changing at the same rate.
+
+    No size goes below 1.
+    """
     steps = {
         position: [size - earlier for size, earlier in zip(new.shape, old.shape, strict=True)]
         for position, (old, new) in enumerate(zip(before, now, strict=True))

@@ -89,7 +89,7 @@ class Command:
     enters: tuple[int, ...] = ()  # the subgraphs that run while it does
     name: str = ""  # what the engine's profiler and callback call it
     variant: str = ""  # as `Op.variant`, if the command is the op itself
-    warning: str = ""  # a known bug of the engine that strikes a command other than a Raster
+    warning: str = ""  # a known bug of the engine that affects a command other than a Raster
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -71,7 +71,7 @@ def unpack(x: Value, radix: int, group: int, count: int) -> Value:
 def _sizes(count: int, radix: int, group: int, word_bytes: int) -> tuple[int, int, int]:
     """The number of groups, the bits in each, and the words in all."""
     if not (2 <= radix <= 256 and 0 < group < 64 and radix**group < 1 << 63):
-        raise ShapeError(f"{group} codes in base {radix} make no group")
+        raise ShapeError(f"{group} codes in base {radix} are not a valid group")
     groups, width = -(-count // group), (radix**group - 1).bit_length()
     return groups, width, -(-groups * width // (8 * word_bytes))
 

@@ -78,7 +78,7 @@ def requantize(sums: Value, scaling: Scaling, quant: Quantization, dtype: DTypeL
 
 
 def standardize_integers(x: Value, fallback_variance: int) -> Value:
-    """int16 rows less their mean and over their deviation, in steps of 1/1024, as LiteRT's integer LSTM has them.
+    """Normalise int16 rows to mean 0 and deviation 1, in steps of 1/1024, as LiteRT's integer LSTM does.
 
     The variance is a whole number, and one that comes out below 1 is replaced with `fallback_variance`.
     """

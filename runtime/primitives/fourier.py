@@ -20,7 +20,7 @@ def dft(x: Value, axis: int, length: int, *, inverse: bool = False, one_sided: b
     """The signal is cut or padded to `length`. A `one_sided` spectrum is the half that a real signal needs."""
     axis = axis_of(axis, x.rank)
     if axis == x.rank - 1 or x.shape[-1] not in (1, 2) or length < 1:
-        raise ShapeError(f"axis {axis} of {show_shape(x.shape)} is no signal for a transform of length {length}")
+        raise ShapeError(f"axis {axis} of {show_shape(x.shape)} does not fit a transform of length {length}")
     size = length // 2 + 1 if one_sided and not inverse else length
     shape = (*replaced(x.shape, axis, size)[:-1], 1 if one_sided and inverse else 2)
 

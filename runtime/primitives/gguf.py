@@ -40,7 +40,7 @@ def decode(x: Value, layout: BlockLayout) -> Value:
     """From bytes to float32, a row for each block."""
     count, spare = divmod(x.size, layout.block.itemsize)
     if spare:
-        raise ShapeError(f"{x.size:,} bytes are no whole number of blocks of {layout.block.itemsize}")
+        raise ShapeError(f"{x.size:,} bytes are not a whole number of blocks of {layout.block.itemsize}")
 
     def kernel() -> Array:
         blocks = np.frombuffer(x.array.tobytes(), layout.block)

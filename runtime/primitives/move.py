@@ -67,7 +67,7 @@ def flatten(x: Value, axis: int) -> Value:
 def transpose(x: Value, order: Sequence[int]) -> Value:
     axes = tuple(axis + x.rank if axis < 0 else axis for axis in order)
     if sorted(axes) != list(range(x.rank)):
-        raise ShapeError(f"{list(order)} is no order for the {x.rank} axes of {show_shape(x.shape)}")
+        raise ShapeError(f"{list(order)} is not a permutation of the {x.rank} axes of {show_shape(x.shape)}")
     shape = tuple(x.shape[axis] for axis in axes)
 
     def reads(box: Box) -> list[Box]:

@@ -18,7 +18,7 @@ Memory: TypeAlias = Mapping[int, Array]
 
 @dataclass(frozen=True, slots=True)
 class MovingBlock:
-    """A block that moves on by `step` each iteration, or that lies as many steps in as the tensor `chooser` says."""
+    """A block whose offset is `step` times the iteration, or `step` times an index from the tensor `chooser`."""
 
     tensor: int
     offset: int

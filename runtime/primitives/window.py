@@ -120,7 +120,7 @@ def _window(kernel: Shape, strides: Shape, dilations: Shape, before: Shape, afte
     ones, before = (1,) * len(kernel), before or (0,) * len(kernel)
     parts = (kernel, strides or ones, dilations or ones, before, after or before)
     if any(len(part) != len(kernel) for part in parts) or min(parts[0] + parts[1] + parts[2], default=0) < 1:
-        raise ShapeError(f"kernel {parts[0]}, strides {parts[1]}, dilations {parts[2]} and pads make no window")
+        raise ShapeError(f"kernel {parts[0]}, strides {parts[1]}, dilations {parts[2]} and pads are not a valid window")
     return Window(*parts)
 
 

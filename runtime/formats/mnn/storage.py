@@ -46,7 +46,7 @@ def is_absent(data: object) -> bool:
 def viewed(raw: Array, dtype: str) -> Array:
     """The same bytes as elements of another type."""
     if raw.nbytes % np.dtype(dtype).itemsize:
-        raise FileError(f"{raw.nbytes:,} bytes are no whole number of {np.dtype(dtype).name} values")
+        raise FileError(f"{raw.nbytes:,} bytes are not a whole number of {np.dtype(dtype).name} values")
     return raw.view(dtype)
 
 

@@ -118,7 +118,9 @@ def filter_shape(op_type: str, fields: Fields, count: int | None) -> Shape:
     kernel = fields.get("kernels") or tuple(fields[name] for name in ("kernelY", "kernelX") if name in fields)
     groups = outputs if op_type in DEPTHWISE else fields.get("group", 1)
     if min(outputs, groups, *kernel) < 1 or outputs % groups:
-        raise FileError(f"{outputs} outputs in {groups} groups with a kernel of {list(kernel)} make no filter")
+        raise FileError(
+            f"{outputs} outputs in {groups} groups with a kernel of {list(kernel)} do not make a valid filter"
+        )
     if count is None:
         depth = 1 if op_type in DEPTHWISE else max(fields["inputCount"] // groups, 1)
     else:

@@ -69,7 +69,7 @@ class _MnnCut:
         """The layout is written even where it is 0, since the field's default is NC4HW4."""
         label = self._model.labels[index]
         if value.dtype.name not in _INPUT_TYPES:
-            raise Unsupported(f"tensor {label!r} is no array of a type that an MNN input can have")
+            raise Unsupported(f"tensor {label!r} is not an array of a type that an MNN input can have")
         layout = np.int8(names.FORMATS.split().index(value.layout or Layout.NCHW))
         declared = TableDraft(
             "Input",

@@ -92,7 +92,7 @@ def _blob_field(blob: TableDraft) -> tuple[str, str]:
 def _encoded(tensor: Tensor, contents: Array) -> Array:
     old = tensor.data
     if old is None or tensor.variable or old.shape != contents.shape:
-        raise Unsupported(f"tensor {tensor.name!r} is no stored constant of the shape of its new contents")
+        raise Unsupported(f"tensor {tensor.name!r} is not a stored constant of the shape of its new contents")
     if old.encoding not in _PLAIN:
         raise Unsupported(f"opscope cannot write new contents for {tensor.name!r}, which is stored as {old.encoding}")
     return np.ascontiguousarray(contents, old.encoding or old.dtype)

@@ -48,7 +48,7 @@ def _input_problems(
             continue
         name, first = model.labels[index], sources.setdefault(parameter.type_str, index)
         if _SPELLINGS[types[index]] not in _allowed_types(schema, parameter.type_str):
-            yield f"{op.type} takes no {types[index]} as its input {parameter.name}, and {name!r} is that. Add a Cast"
+            yield f"{op.type} does not take {types[index]}, the type of {name!r}, as its {parameter.name}. Add a Cast"
         elif parameter.is_homogeneous and types[first] != types[index]:
             yield (
                 f"{op.type} needs one type for {model.labels[first]!r} and {name!r}, "

@@ -18,7 +18,7 @@ class Buffers:
         self._external = {buffer["id"]: buffer for buffer in model["external_buffers"]}
 
     def of_tensor(self, tensor: Record) -> memoryview:
-        """Empty for a tensor that is no constant."""
+        """Empty for a tensor that is not a constant."""
         if not tensor["external_buffer"]:
             return self.numbered(tensor["buffer"])
         buffer = self._external.get(tensor["external_buffer"])

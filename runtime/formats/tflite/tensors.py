@@ -117,7 +117,7 @@ def _with_block_scales(tensor: Tensor, record: Record, records: Sequence[Record]
 
     def contents(part: Tensor) -> Weight:
         if part.data is None:
-            raise FileError("it is quantised in blocks, but it or its scales are no constant")
+            raise FileError("it is quantised in blocks, but it or its scales are not constants")
         return part.data
 
     def sibling(local: int) -> Weight:

@@ -21,7 +21,7 @@ class BlockWeight(Weight):
 
 
 def dtype_of(type_name: str) -> DType | None:
-    """None for what is no array, and for a type that opscope does not know."""
+    """None for what is not an array, and for a type that opscope does not know."""
     if type_name not in TYPES or type_name in ("RESOURCE", "VARIANT"):
         return None
     if type_name in PACKED_BITS:

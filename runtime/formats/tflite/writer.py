@@ -162,7 +162,7 @@ class _TFLiteCut:
         """The bytes of a constant's new contents."""
         old, label = self._model.tensors[index].data, self._model.labels[index]
         if old is None or record["is_variable"] or old.shape != self._cut.constants[index].shape:
-            raise Unsupported(f"tensor {label!r} is no stored constant of the shape of its new contents")
+            raise Unsupported(f"tensor {label!r} is not a stored constant of the shape of its new contents")
         if record["sparsity"] or _is_blockwise(record) or old.dtype.hasobject:
             raise Unsupported(f"opscope cannot write new contents for {label!r}, which is stored as {old.encoding}")
         array = self._cut.constants[index].astype(old.dtype)

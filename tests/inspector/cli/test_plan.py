@@ -26,7 +26,7 @@ def test_json_names_the_tensors_that_its_commands_use():
 
 def test_a_raster_is_found_by_its_tensor_or_by_its_name_in_a_profile():
     text = plan("shapes.mnn", "--raster", "shuffled1")
-    assert all(part in text for part in ("Regions before fusion", "Regions after fusion", "no multiple of 4"))
+    assert all(part in text for part in ("Regions before fusion", "Regions after fusion", "not a multiple of 4"))
     name = json.loads(plan("shapes.mnn", "--raster", "shuffled1", "--json"))["name"]
     assert plan("shapes.mnn", "--raster", name) == text
 

@@ -42,7 +42,7 @@ def _plain_filter(stored: Value, attrs: Mapping[str, Any]) -> tuple[Value, int]:
     if grouped and axes.startswith("oihw") and stored.rank == 6:
         axes = _PACKED_DEPTHWISE
     if not axes or grouped != ("g" in axes):
-        raise ShapeError(f"{show_shape(stored.shape)} is no {attrs['sparse']} filter in the {format} format")
+        raise ShapeError(f"{show_shape(stored.shape)} is not a {attrs['sparse']} filter in the {format} format")
     sizes = dict(zip(axes, stored.shape, strict=True))
     groups, inputs = (sizes.get(block, 1) * sizes.get(block.upper(), 1) for block in "gi")
     plain = stored

@@ -58,7 +58,7 @@ def linspace(start: Value, stop: Value, count: Value) -> Value:
 
 @OPS.op("Dropout")
 def dropout(x: Value, ratio: Value | None = None, training: Value | None = None, *, node: Node) -> Value:
-    """ONNX's. The converter removes the op unless it has these further inputs."""
+    """ONNX's Dropout. The converter removes the op unless it has these further inputs."""
     if training is None or not training.item():
         return x
     share = 0.5 if ratio is None else ratio.item()

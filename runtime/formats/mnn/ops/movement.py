@@ -76,7 +76,10 @@ def strided_slice(
     newAxisMask: int = 0,
     shrinkAxisMask: int = 0,
 ) -> Value:
-    """TensorFlow's takes steps, and then perhaps values to write there. ONNX's takes axes and steps."""
+    """The TensorFlow form takes steps, and perhaps values to write into the slice.
+
+    The ONNX form takes axes and steps.
+    """
     starts, stops = begin.ints(), end.ints()
     given_steps = fifth if fromType == "ONNX" else fourth
     steps = (1,) * len(starts) if given_steps is None else given_steps.ints()

@@ -48,7 +48,7 @@ def _region_obstacle(region: Region, origin: PlannedTensor, output: PlannedTenso
     source, target = extents(origin), extents(output)
     for verb, view, sizes in (("reads", region.src, source), ("writes", region.dst, target)):
         if (channel := place_of(view.offset, sizes).c) % pack:
-            return f"{verb} from channel {channel} on, which is no multiple of {pack}"
+            return f"{verb} from channel {channel} on, which is not a multiple of {pack}"
     for size, src, dst in region.live:
         read, written = place_of((size - 1) * src, source), place_of((size - 1) * dst, target)
         if read.c != written.c:

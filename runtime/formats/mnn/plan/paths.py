@@ -136,5 +136,5 @@ class _Chooser:
             return f"Cached temp: the NCHW copy of {origin.name!r} that an earlier raster made is read again. {fate}"
         cause = "the region does not fuse with the unpacking"
         if n != 1 or c % self.pack:
-            cause = f"its batch is {n}, not 1" if n != 1 else f"C={c} is no multiple of {self.pack}"
+            cause = f"its batch is {n}, not 1" if n != 1 else f"C={c} is not a multiple of {self.pack}"
         return f"Temp: all of {origin.name!r} is first unpacked into an NCHW copy, since {cause}. {fate}"

@@ -21,7 +21,7 @@ def lstm(
 ) -> Sequence[Value | None]:
     """From ONNX or TensorFlow the operands are W, R, B, h and c. From MindSpore they are h, c and all the weights."""
     if zoneout_cell or zoneout_hidden or proj_size or num_layers > 1 or len(operands) not in (3, 5):
-        raise Unsupported("opscope runs no LSTM with zoneout, a projection, several layers or sequence lengths")
+        raise Unsupported("opscope cannot run an LSTM with zoneout, a projection, several layers or sequence lengths")
     directions = 2 if bidirectional else 1
     if len(operands) == 5:
         return _each_way(lambda *args: recurrent.lstm(x, *args), _layers(*operands[:3]), operands[3:])

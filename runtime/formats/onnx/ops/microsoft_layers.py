@@ -17,7 +17,7 @@ from runtime.value import Value, show_shape
 
 
 def _require_defaults(**attributes: tuple[int, int]) -> None:
-    """Each is given as its value and its default. Only onnxruntime's CUDA kernels take another value."""
+    """Refuse attributes that only onnxruntime's CUDA kernels support. Each argument is (value, default)."""
     for name, (value, default) in attributes.items():
         option(name, value, {default: None})
 

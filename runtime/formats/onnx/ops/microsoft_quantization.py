@@ -30,7 +30,7 @@ from runtime.primitives.normalize import affine, softmax
 from runtime.value import Value
 
 
-def _like(real: Value, x: Value, scale: Value, zero_point: Value | None) -> Value:
+def _quantized_like(real: Value, x: Value, scale: Value, zero_point: Value | None) -> Value:
     """Quantised to x's type."""
     return quantize_linear(real, scale, zero_point or Value.of(0, x.dtype))
 
@@ -43,7 +43,7 @@ def _through_floats(
     scale: Value,
     zero_point: Value | None = None,
 ) -> Value:
-    return _like(function(dequantize_linear(x, x_scale, x_zero)), x, scale, zero_point)
+    return _quantized_like(function(dequantize_linear(x, x_scale, x_zero)), x, scale, zero_point)
 
 
 def _sum(

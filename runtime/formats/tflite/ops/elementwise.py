@@ -56,7 +56,10 @@ def on_reals(a: Value, b: Value, *, node: Node) -> Value:
 
 @OPS.op(*COMPARISONS)
 def compare(a: Value, b: Value, *, node: Node) -> Value:
-    """The kernels round quantised values to 256ths first. Those that order int16 are wrong, and are not followed."""
+    """LiteRT rounds quantised values to multiples of 1/256 first.
+
+    Its int16 kernels for less and greater are wrong, so opscope does not follow those.
+    """
 
     def comparable(x: Value) -> Value:
         if not is_quantized(x) or (x.dtype == np.int16 and node.op.type not in ("EQUAL", "NOT_EQUAL")):
@@ -157,7 +160,7 @@ def fake_quant(x: Value, *, num_bits: int, narrow_range: bool, node: Node) -> Va
     """The range is nudged so that 0 lies on the grid."""
     low, high = node.op.attrs["min"], node.op.attrs["max"]
     if not (2 <= num_bits <= 16 and low < high):
-        raise ShapeError(f"{num_bits} bits from {low} to {high} make no grid")
+        raise ShapeError(f"{num_bits} bits from {low} to {high} are not a valid quantisation")
     first, last = int(narrow_range), (1 << num_bits) - 1
     step = np.array([(high - low) / (last - first)], np.float32)
     zero_point = round_away(first - low / step).clip(first, last).astype(np.int64)

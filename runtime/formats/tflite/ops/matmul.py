@@ -30,7 +30,7 @@ def fully_connected(
     if quant_spec or weights_format not in ("DEFAULT", "SHUFFLED4x16INT8"):
         raise Unsupported(f"opscope does not support its {'quant_spec' if quant_spec else 'format of weights'}")
     if weights.rank != 2 or x.size % weights.shape[1]:
-        raise ShapeError(f"{show_shape(x.shape)} makes no whole rows for weights of {show_shape(weights.shape)}")
+        raise ShapeError(f"{show_shape(x.shape)} does not split into rows for weights of {show_shape(weights.shape)}")
     rows = x if keep_num_dims else move.reshape(x, (x.size // weights.shape[1], weights.shape[1]))
     if is_float(x.dtype):
         rows = as_multiplied(rows, weights, [-1], symmetric=not asymmetric_quantize_inputs)

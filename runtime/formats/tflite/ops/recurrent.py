@@ -26,7 +26,7 @@ def lstm(x: Value, *_slots: Value | None, kernel_type: str = "FULL", node: Node)
     if kernel_type != "FULL":
         raise Unsupported(f"opscope does not support the {kernel_type} LSTM kernel")
     if len(node.inputs) > 24:
-        raise Unsupported(f"it has {len(node.inputs)} inputs, and opscope knows no such form of it")
+        raise Unsupported(f"it has {len(node.inputs)} inputs, and opscope does not support that number")
     layer = Lstm.of(node.inputs[1:18], node.inputs[20:])
     if is_float(x.dtype):
         return _scan(float_lstm(layer, node), x, (18, 19), node)
@@ -94,7 +94,7 @@ def _scan(cell: Cell, x: Value, slots: Sequence[int], node: Node, *, reverse: bo
     time = 0 if node.op.attrs.get("time_major") or x.rank == 2 else 1
     inputs = [x] if x.rank == 2 else move.unstack(x, time)
     if x.rank not in (2, 3) or not x.size:
-        raise ShapeError(f"{show_shape(x.shape)} is no sequence of features")
+        raise ShapeError(f"{show_shape(x.shape)} is not a sequence of features")
     states = tuple(move.reshape(state, (inputs[0].shape[0], -1)) for state in stored.values())
     outputs = []
     for features in reversed(inputs) if reverse else inputs:

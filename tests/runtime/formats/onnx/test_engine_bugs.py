@@ -126,7 +126,7 @@ HALF, SINGLE = np.float16(noise(3)), noise(3)
         ([node("Cast", "h", "y", to=TensorProto.FLOAT)], SINGLE, 17, None),
         ([node("Cast", "h", "y", to=TensorProto.FLOAT)], HALF, 17, "gives float32, but the file declares"),
         ([node("Less", "s s", "y")], SINGLE, 17, "gives bool"),
-        ([node("Shape", "s", "n"), node("Sqrt", "n", "y")], None, 17, "Sqrt takes no int64"),
+        ([node("Shape", "s", "n"), node("Sqrt", "n", "y")], None, 17, "Sqrt does not take int64"),
         ([node("Relu", "h", "r"), node("Mul", "r s", "m"), node("Add", "m h", "y")], HALF, 17, "'r' and 's'"),
     ],
 )

@@ -81,7 +81,7 @@ def test_a_whole_mobilenet_is_exact(dtype):
             single("FULLY_CONNECTED", normal(4), normal(4, 4), options=options("FullyConnected", weightsFormat=2)),
             "format of weights",
         ),
-        (single("FULLY_CONNECTED", normal(5), normal(4, 4)), "5 makes no whole rows for weights of 4×4"),
+        (single("FULLY_CONNECTED", normal(5), normal(4, 4)), "5 does not split into rows for weights of 4×4"),
         (single("CONV_2D", normal(1, 2, 2, 1), normal(1, 1, 1, 1)), "padding is not given"),
         (single("GATHER", normal(4), [-1]), "index -1 is negative"),
         (single("MIRROR_PAD", normal(4), [[1, 1]], options=options("MirrorPad", mode=9)), "mode is <9>"),

@@ -18,7 +18,7 @@ def test_a_concat_is_a_fast_blit_only_while_its_parts_start_on_a_block():
     (at_4,), (at_8,) = paths(net, pack=4), paths(net, pack=8)
     assert (at_4.path, at_4.need_zero, at_4.temp_output) == ("fast_blit", False, False)
     assert (at_8.path, at_8.temp_output, at_8.sources) == ("general", True, ("temp_new",) * 3)
-    assert "region 1 writes from channel 4 on, which is no multiple of 8" in at_8.reasons[0]
+    assert "region 1 writes from channel 4 on, which is not a multiple of 8" in at_8.reasons[0]
     assert "its batch is 2, not 1" in at_8.reasons[1]
 
 
