@@ -1,5 +1,6 @@
 """The folder that a driver wrote, here or on another machine: an ordinary dump whose manifest says more."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -26,6 +27,7 @@ from runtime.value import Quantization, Value, is_float
 
 Entry = Mapping[str, Any]
 
+_TOKEN = re.compile(r"(_token_\d+)+$")  # onnxruntime puts this behind the name of an op that it replaces.
 _MAX_FUSED = 4
 _ROUNDING = 1e-4  # Up to this, a watched run counts as the same as a plain one.
 
@@ -108,7 +110,7 @@ class _EngineDump:
             return DumpEntry(entry["name"], Value.of(value.array.ravel()), claim)
         tensor = self._tensor(entry)
         is_optimised = "op" in entry  # The optimiser may have given the name to another value.
-        if tensor is None and is_optimised and (op := self.ops.get(entry["op"])):
+        if tensor is None and is_optimised and (op := self.ops.get(_TOKEN.sub("", entry["op"]))):
             tensor = in_slot(op.outputs, str(entry["slot"]))
         if entry.get("padded_channels") and (outline := self._outlines.get(tensor)) and outline.rank == 4:
             value = Value.of(value.array[:, : outline.shape[1]])
