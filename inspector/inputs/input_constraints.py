@@ -13,7 +13,7 @@ from runtime.errors import NotKnownYet, RunError
 from runtime.graph.shapes import Inference
 from runtime.model import Model, Trait
 from runtime.primitives.core import Application, Kind, recording, shapes_only
-from runtime.value import is_float
+from runtime.value import Value, is_float
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,7 @@ def constraints_of(model: Model, inference: Inference, tensor: int) -> InputCons
     tables: list[int] = []
     steers = lost = False
     waiting, seen = deque(model.readers.get(tensor, ())), set()
+    holders = {inference[tensor].value}  # the values that are made from its contents
     while waiting:
         if (index := waiting.popleft()) in seen:
             continue
@@ -45,14 +46,20 @@ def constraints_of(model: Model, inference: Inference, tensor: int) -> InputCons
             result = None
         if result is None or isinstance(result, Choice | Enter | Jump):
             steers, lost = steers or result is not None, True
-        elif found := [rows for each in tape if (rows := _table_size(each))]:
+        elif found := [rows for each in tape if not _is_table(each, holders) and (rows := _table_size(each))]:
             tables += found
         else:
             for output in op.writes:
                 value = inference[output].value
                 if value is not None and value.data is None and not is_float(value.dtype):
+                    holders.add(value)
                     waiting.extend(model.readers.get(output, ()))
     return InputConstraints(min(tables, default=None), steers, lost)
+
+
+def _is_table(applied: Application, holders: set[Value | None]) -> bool:
+    """Whether the input is what a gather reads from. Positions that are too many to infer say nothing about it."""
+    return applied.kind is Kind.GATHER and [each in holders for each in applied.operands[:2]] == [True, False]
 
 
 def _table_size(applied: Application) -> int | None:

@@ -44,6 +44,15 @@ def test_integers_fill_the_table_that_they_index(tmp_path, use):
     assert set(fed(model)[0]["ids"].ravel()) == set(range(5))
 
 
+def test_a_long_mask_that_is_gathered_from_is_all_ones(tmp_path):
+    model = from_text(
+        """g (int64[2000] mask) => (int64[2000] y) <int64 start = {0}, int64 end = {2000}, int64 step = {1}>
+        { positions = Range(start, end, step)  y = Gather(mask, positions) }""",
+        tmp_path,
+    )
+    assert (fed(model)[0]["mask"] == 1).all()
+
+
 def test_token_ids_in_a_converted_model(tmp_path):
     model = load(shutil.copy(samples.FOLDER / "transformer.mnn", tmp_path))
     assert "from 0 to 255, within the table" in fed(model)[1]
