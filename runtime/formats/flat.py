@@ -28,20 +28,20 @@ Field: TypeAlias = Callable[["FlatTable"], Any]
 class _Buffer:
     """The bytes, and an allowance of work: offsets can point at one object endlessly, and make a small file huge."""
 
-    __slots__ = ("allowance", "data", "vtables")
+    __slots__ = ("allowance", "data", "size", "vtables")
 
     def __init__(self, data: memoryview) -> None:
-        self.data = data
+        self.data, self.size = data, len(data)
         self.allowance = 16 * len(data) + 65536
         self.vtables: dict[int, tuple[int, ...]] = {}
 
     def number(self, kind: struct.Struct, position: int) -> Any:
-        if position < 0 or position + kind.size > len(self.data):
+        if not 0 <= position <= self.size - kind.size:
             raise self.out_of_bounds(position)
         return kind.unpack_from(self.data, position)[0]
 
     def span(self, position: int, size: int) -> memoryview:
-        if position + size > len(self.data):
+        if position + size > self.size:
             raise self.out_of_bounds(position + size)
         return self.data[position : position + size]
 
@@ -69,7 +69,7 @@ class _Buffer:
             raise FileError("it is damaged: it refers to the same bytes over and over")
 
     def out_of_bounds(self, position: int) -> FileError:
-        return FileError(f"it is cut short or damaged: it points to byte {position:,} of {len(self.data):,}")
+        return FileError(f"it is cut short or damaged: it points to byte {position:,} of {self.size:,}")
 
 
 class FlatTable:
@@ -84,6 +84,9 @@ class FlatTable:
 
     def has(self, slot: int) -> bool:
         return self._find(slot) is not None
+
+    def has_field_after(self, slot: int) -> bool:
+        return any(self._offsets[slot + 1 :])
 
     def slots(self) -> list[int]:
         """The slots of the fields that it holds."""
@@ -175,14 +178,18 @@ class Schema:
         self.read(recorder)
         return frozenset(recorder.asked)
 
+    @cached_property
+    def _last_slot(self) -> int:
+        return max(self.slots, default=-1)
+
     def unknown_field(self, table: FlatTable | None) -> str:
         """Why an op cannot run, if this table of its attributes holds a field after the last one that is known.
 
         Writers leave out a field that has its default value, so a field that is there is meant to have an effect.
         """
-        last = max(table.slots(), default=-1) if table else -1
-        if last <= max(self.slots, default=-1):
+        if not table or not table.has_field_after(self._last_slot):
             return ""
+        last = table.slots()[-1]
         return f"it sets an attribute that opscope does not know (field {last}), probably from a newer converter"
 
 
