@@ -7,10 +7,12 @@ import pytest
 
 from inspector.compare.diff import compare
 from inspector.compare.run import Settings, compare_run
+from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from inspector.references.dumps import read_dump
+from samples import FOLDER
 from tests.inspector.compare.comparing import MATRIX, OTHER, built, dumped, first
-from tests.oracles.onnx import noise, run_onnxruntime, save
+from tests.oracles.onnx import noise, run_onnxruntime
 
 
 @pytest.fixture
@@ -195,8 +197,6 @@ class TestWhichFaultIsFirst:
         assert first(built(build, -0.002, OTHER), built(build, 0.002, MATRIX).model())["tensor"] == "small"
 
 
-def test_a_simulated_precision_rewrites_no_formula(tmp_path):
-    net = built(lambda net: net.ReduceMean(net.Sin(net.Mul("x", 40.0))), shape=(400, 60))
-    path = save(net.proto(), tmp_path / "net.onnx")
-    comparison = compare(Job.open(path, net.job().options, precision="fp16"), path)
+def test_a_simulated_precision_rewrites_no_formula():
+    comparison = compare(Job.open(FOLDER / "vit.onnx", InputOptions(runs=5), precision="fp16"), FOLDER / "vit.onnx")
     assert "rewritten" not in [pair.verdict for pair in comparison.pairs.values()]
