@@ -18,7 +18,7 @@ ROWS = {
     "continue": screen.continuing,
     "frame": screen.first_frame,
     "keys": screen.keys,
-    "large": screen.vast_tensor,
+    "large": screen.large_tensors,
     "diff": comparing.against_two_runs,
     "outputs": comparing.many_outputs,
     "diffmemory": comparing.peak_memory,

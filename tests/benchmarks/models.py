@@ -104,7 +104,7 @@ _MAKERS = {
     **{f"{stem}.mnn": partial(_converted, stem) for stem in (*FLOAT_MODELS.values(), "detector")},
     "int8.tflite": _int8,
     **{f"ops_{count}.mnn": partial(_chain, count) for count in (3000, 30000)},
-    "vast.onnx": _large_tensors,
+    "large_tensors.onnx": _large_tensors,
     "heavy.onnx": _heavy,
     "heavy.mnn": partial(_heavy, four_bit=False),
     "four_bit.mnn": partial(_heavy, four_bit=True),

@@ -99,17 +99,17 @@ class Terminal:
 
 @contextmanager
 def terminal(bench, *command):
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (50, 180))
+    controller, device = pty.openpty()
+    termios.tcsetwinsize(device, (50, 180))
     settings = os.environ | dict.fromkeys(THREADS, str(bench.threads)) | {"TERM": "xterm-256color"}
     settings |= {"COLUMNS": "180", "LINES": "50"}
-    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=settings) as process:
-        os.close(theirs)
+    with subprocess.Popen(command, stdin=device, stdout=device, stderr=device, env=settings) as process:
+        os.close(device)
         try:
-            yield Terminal(ours, process)
+            yield Terminal(controller, process)
         finally:
             process.kill()
-            os.close(ours)
+            os.close(controller)
 
 
 def first_frame(bench):
@@ -151,12 +151,12 @@ def against_option_list(bench):
         for each in (screen, bare):
             each.settle(0.5)
         screen.press("O")
-        for name, presses, target in (("a cursor key", KEYS["move"] * 2, 2), ("n", KEYS["step"] * 2, 3)):
+        for name, presses, target in (("a cursor key", KEYS["move"] * 2, 2), ("`n`", KEYS["step"] * 2, 3)):
             pairs = zip(presses, KEYS["move"] * 2, strict=True)
             rounds = [(screen.cpu_for(key), bare.cpu_for(cursor_key)) for key, cursor_key in pairs]
             times = map(statistics.median, zip(*rounds, strict=True))
             yield Figure(f"CPU time for {name}, 180×50", "a cursor key in a bare OptionList", *times, target)
-        for name, key in (("a held cursor key", DOWN), ("a held n", "n")):
+        for name, key in (("a held cursor key", DOWN), ("a held `n`", "n")):
             yield Figure(f"CPU time for {name}", "the time until it repeats", screen.hold(key, 90), 1 / REPEAT_RATE, 1)
 
 
@@ -182,12 +182,12 @@ def continuing(bench):
 
     rounds = [(on_screen(), batch("continue") - batch("print 1")) for _ in range(3)]
     times = map(statistics.median, zip(*rounds, strict=True))
-    return [Figure("continue on the screen, 30,000 ops: CPU time", "--batch", *times, 1.2)]
+    return [Figure("`continue` on the screen, 30,000 ops: CPU time", "`--batch`", *times, 1.2)]
 
 
-def vast_tensor(bench):
-    """The keys are pressed while the tensors are being computed and summed up."""
-    with terminal(bench, OPSCOPE, model("vast.onnx")) as screen:
+def large_tensors(bench):
+    """The keys are pressed while the tensors are being computed and summarised."""
+    with terminal(bench, OPSCOPE, model("large_tensors.onnx")) as screen:
         screen.wait_for("peak")
         screen.settle(0.5)
         waits = [screen.press(key)[0] for key in ["c", "2", *[UP] * 6, "4", *[DOWN] * 6, "1"]]
