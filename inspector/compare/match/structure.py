@@ -26,6 +26,7 @@ MAX_VISITED = 64  # tensors of the reference for each of the model's, which keep
 MAX_SOURCES = 4
 MAX_RIVALS = 10  # candidates whose values are looked at
 CLEARLY = 2  # how many times nearer a candidate must be to outweigh a name or a route
+SLACK = 1.25  # distances within this factor count as equal
 NEAR = 0.1  # a distance up to which a pair needs no other evidence
 
 LINEAR = frozenset({"add", "sub", "mul", "div", "sqrt", "rsqrt", "reciprocal", "neg", "batch_norm"})
@@ -128,7 +129,8 @@ class _Follower:
             if pair.agrees or pair.basis is not Basis.STATED:
                 self.partner.setdefault(self.actual.origin[pair.tensor], self.expected.origin[pair.reference])
         self.settled = set(self.partner.values())
-        self.last = pairs.keys() - self.actual.children.keys()  # outputs, from which there is nothing to follow
+        # Outputs that nothing reads already have their partners, and there is nothing to follow from them.
+        self.last = {tensor: pair.reference for tensor, pair in pairs.items() if tensor not in self.actual.children}
         self.chosen: dict[int, _Candidate] = {}
         self.holder: dict[int, int] = {}  # the tensor that has chosen each of the reference's origins
         self.trails: dict[int, dict[int, _Route]] = {}  # for a tensor without a partner, its sources
@@ -139,7 +141,17 @@ class _Follower:
                 self.trails[tensor] = self._sources(tensor)
                 if choice := _by_the_rules([each for each in self._candidates(tensor) if self._is_free(tensor, each)]):
                     self._take(tensor, choice)
-        return self.chosen
+        distances = {
+            self.expected.origin[reference]: self.sides.likeness(tensor, reference).distance
+            for tensor, reference in self.last.items()
+            if tensor in self.actual.copies and self.sides.same_size(tensor, reference)
+        }
+        # A tensor that is further from an output's partner than the output is, was only the first part of its op.
+        return {
+            tensor: each
+            for tensor, each in self.chosen.items()
+            if not each.likeness or each.likeness.distance <= distances.get(each.origin, math.inf) * SLACK
+        }
 
     def _take(self, tensor: int, choice: _Candidate) -> None:
         loser = None if self._converts(tensor, choice) else self.holder.get(choice.origin)
@@ -279,7 +291,7 @@ def closest_copy(sides: Sides, tensor: int, origin: int) -> tuple[int, Likeness]
     """The likeliest copy, unless another is clearly nearer."""
     options = [(each, sides.likeness(tensor, each)) for each in likeliest_copies(sides, tensor, origin)]
     least = min(likeness.distance for _, likeness in options)
-    return next(option for option in options if option[1].distance <= 1.25 * least + 1e-6)
+    return next(option for option in options if option[1].distance <= SLACK * least + 1e-6)
 
 
 def copies_of_differing(sides: Sides, pairs: Pairs) -> Pairs:
