@@ -10,7 +10,7 @@ from runtime.formats.mge.ops.table import OPS
 from runtime.model import Node
 from runtime.primitives import move, normalize
 from runtime.primitives.elementwise import add, cast, mul, sub, unary
-from runtime.primitives.reduce import reduce
+from runtime.primitives.moments import moments
 from runtime.value import Value, show_shape
 
 
@@ -25,9 +25,7 @@ def local_response(x: Value, *, n: int, k: float, alpha: float, beta: float) -> 
 
 
 def _moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
-    x = cast(x, np.float32)
-    mean = reduce("mean", x, axes, keep=True)
-    return mean, reduce("mean", unary("square", sub(x, mean)), axes, keep=True)
+    return moments(cast(x, np.float32), axes)
 
 
 @OPS.op("BatchNorm")

@@ -9,6 +9,7 @@ from runtime.layout import channel_axis
 from runtime.primitives import move, normalize
 from runtime.primitives.core import axis_of
 from runtime.primitives.elementwise import add, binary, mul, sub, unary
+from runtime.primitives.moments import moments
 from runtime.primitives.pool import average_pool
 from runtime.primitives.reduce import reduce
 from runtime.primitives.window import Window
@@ -82,12 +83,10 @@ def group_norm(
 
 
 @OPS.op("Moments")
-def moments(x: Value, *, dim: Shape, keepDims: bool) -> list[Value]:
+def moments_(x: Value, *, dim: Shape, keepDims: bool) -> list[Value]:
     """Over an image's height and width; `dim` may name them in either order of axes."""
     axes = range(2, x.rank) if x.layout is Layout.NC4HW4 else dim
-    mean = reduce("mean", x, axes, keep=True)
-    variance = reduce("mean", unary("square", sub(x, mean)), axes, keep=keepDims)
-    return [move.reshape(mean, variance.shape), variance]
+    return list(moments(x, axes, keep=keepDims))
 
 
 @OPS.op("InstanceNorm")

@@ -13,6 +13,7 @@ from runtime.model import Node
 from runtime.primitives import create, index, move, normalize
 from runtime.primitives.core import axis_of
 from runtime.primitives.elementwise import add, binary, cast, div, mul, select, sub, unary
+from runtime.primitives.moments import moments
 from runtime.primitives.normalize import affine, standardize
 from runtime.primitives.reduce import arg_extreme, reduce
 from runtime.value import Value, show_shape
@@ -44,13 +45,6 @@ _ALONG_AXIS: dict[str, AlongAxis] = {
 for _kind, _function in _ALONG_AXIS.items():
     OPS.op(_kind)(partial(over_the_rest, _function))
     OPS.op(_kind, since=13)(partial(_over_one_axis, _function))
-
-
-def moments(x: Value, axes: Sequence[int], *, keep: bool = True) -> tuple[Value, Value]:
-    """Mean and variance."""
-    mean = reduce("mean", x, axes, keep=True)
-    variance = reduce("mean", unary("square", sub(x, mean)), axes, keep=keep)
-    return move.reshape(mean, variance.shape), variance
 
 
 def statistics(x: Value, axes: Sequence[int], epsilon: float, *, centre: bool = True) -> tuple[Value, Value]:
