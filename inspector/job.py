@@ -24,7 +24,7 @@ from runtime.graph.shapes import Inference, infer
 from runtime.graph.view import ops_needed
 from runtime.load import load
 from runtime.model import Model
-from runtime.precision import Precision
+from runtime.precision import NAMES, Precision
 from runtime.primitives.core import SMALL
 from runtime.value import Value, is_float
 
@@ -48,6 +48,8 @@ class Job:
         keep: Sequence[str] = (),
         signature: str | None = None,
     ) -> Job:
+        if precision and precision not in NAMES:
+            raise UsageError(f"The precision to simulate is {' or '.join(NAMES)}, not {precision!r}.")
         if keep and not precision:
             raise UsageError("--keep names the ops that stay in float32, so it needs --precision.")
         with watching() as files:
@@ -55,7 +57,8 @@ class Job:
         model = model.with_signature(signature) if signature else model
         kept = frozenset(op.index for name in keep for op in model.find_ops(name))
         simulated = Precision(precision, kept) if precision else None
-        wanted = tuple(dict.fromkeys(index for name in only for index in model.find_tensors(name)))
+        names = [only] if isinstance(only, str) else only
+        wanted = tuple(dict.fromkeys(index for name in names for index in model.find_tensors(name)))
         return Job(model, options or InputOptions(), wanted, simulated, files=files)
 
     def __reduce__(self) -> tuple[Callable[..., Job], tuple[object, ...]]:
