@@ -145,7 +145,7 @@ def test_a_wrong_bias_is_not_blamed_on_the_activation_that_is_fused_with_it(tmp_
 
 def test_a_function_around_a_module_keeps_the_modules_names(model):
     module = Net().eval()
-    module.conv.weight.data *= -1
+    module.conv.weight.data = module.conv.weight.data.flip(3)
     assert inspector.diff(model, lambda image: module(image), X).first["module"] == "conv"
 
 
