@@ -96,7 +96,7 @@ class Session:
     def __getitem__(self, name: str) -> Array:
         value = self._debugger.read(self._debugger.model.find_tensor(name))
         if isinstance(value, Opaque):
-            raise UsageError(f"{name!r} is no array.")
+            raise UsageError(f"{name!r} is not an array.")
         return value.array
 
     def __setitem__(self, name: str, contents: ArrayLike) -> None:

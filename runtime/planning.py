@@ -20,7 +20,7 @@ def make_plan(
     return assemble(model, values, (known and known.lower) or plain.lower, pack, threads, only)
 
 
-def repathed(plan: Plan, pack: int, threads: int) -> Plan:
+def for_device(plan: Plan, pack: int, threads: int) -> Plan:
     """The plan at another pack or thread count. These change sizes and paths, but no command or count."""
     tensors = {index: _sized(tensor, pack) if tensor.is_packed else tensor for index, tensor in plan.tensors.items()}
     commands = tuple(plan.choose_paths(plan.commands, tensors, pack, threads)) if plan.choose_paths else plan.commands

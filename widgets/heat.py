@@ -42,7 +42,7 @@ class Scale:
 
     @staticmethod
     def of(pixels: Array, kind: ScaleKind = ScaleKind.LINEAR, *, centred: bool = True) -> Scale:
-        """With `centred`, zero is put in the middle if both signs count."""
+        """The scale for these pixels. With `centred`, zero is in the middle if both signs have sizeable values."""
         finite = pixels[np.isfinite(pixels)]
         if not finite.size:
             return Scale(0.0, 0.0)
@@ -57,7 +57,7 @@ class Scale:
 
     @property
     def signed(self) -> bool:
-        """Whether zero is the middle, as it is when both signs count."""
+        """Whether zero is in the middle of the scale."""
         return -self.low == self.high > 0
 
     @np.errstate(all="ignore")

@@ -59,12 +59,12 @@ def strip_of(line: Ink, width: int, base: Style, left: int = 0) -> Strip:
 
 
 def _number_length(text: str) -> int:
-    """Of whatever at the start of a text could be part of a number."""
+    """How many characters at the start of a text could be part of a number."""
     return len(text) - len(text.lstrip("0123456789.e+-"))
 
 
 def flowed(parts: Iterable[Ink], width: int) -> list[Ink]:
-    """Like words: as many to a line as fit."""
+    """Wrap the parts like words, with as many on a line as fit."""
     lines: list[Ink] = [[]]
     for part in parts:
         if lines[-1] and len("".join(each.text for each in lines[-1] + part).rstrip()) > width:

@@ -19,7 +19,10 @@ class Plane:
 
     @staticmethod
     def on(value: Value, previous: Plane) -> Plane:
-        """An image's height and width, else the last axes that have a length. The cursor stays where it can."""
+        """The plane to show first: an image's height and width, or else the last axes longer than 1.
+
+        The cursor stays where it was, as far as it can.
+        """
         shape = value.shape
         live = [axis for axis, size in enumerate(shape) if size > 1]
         if is_blocked(shape, value.layout):
@@ -43,7 +46,7 @@ class Plane:
         return self.at(tuple(i + by * (each == axis) for each, i in enumerate(self.index)))
 
     def with_next_axis(self, role: str) -> Plane:
-        """With the next axis in one role, trading places with whichever role had it."""
+        """Give a role (rows, columns or pages) its next axis. If another role has that axis, the two swap."""
         roles = {"rows": self.rows, "columns": self.columns, "pages": self.pages}
         taken = (self.rows, self.columns) if role == "pages" else ()
         axes = [axis for axis, size in enumerate(self.shape) if size > 1 and axis not in taken]

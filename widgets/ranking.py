@@ -45,7 +45,7 @@ def ranked(context: ValueContext, plane: Plane, count: int = MAX_RANKED, source:
 
 
 def moved_in_ranking(context: ValueContext, by: int, *, vertical: bool) -> Plane:
-    """Up and down go through the positions if there are several, and otherwise through the ranks, as sideways does."""
+    """Move the cursor: vertically through the positions if there are several, and otherwise through the ranks."""
     plane, axis, positions = context.plane, class_axis(context), position_axis(context)
     if vertical and positions is not None:
         plane = plane.moved(positions, by)

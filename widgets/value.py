@@ -210,7 +210,7 @@ class ValueStrip(TensorCanvas):
 
 
 def available_modes(context: ValueContext) -> list[ValueMode]:
-    """The one that the tensor opens in comes first."""
+    """The modes that apply to the tensor, starting with the one that it opens in."""
     meaning, plane = context.snapshot.interpretation, context.plane
     applies = {
         ValueMode.TOP: meaning.class_axis is not None and not meaning.box_rows,

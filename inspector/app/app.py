@@ -156,7 +156,7 @@ class DebuggerApp(App[DebuggerHandover]):
             self._show_position()
 
     def _planned(self, analysis: StaticAnalysis) -> None:
-        """A size that cannot work is what the user came to see, so go there."""
+        """If an op cannot take the input's size, run to it, since that is what the user came to see."""
         self.on_outdated()
         if not (self.runner.started or self._after) and any(
             isinstance(each.__cause__, ShapeError) for each in analysis.errors.values()
@@ -169,7 +169,7 @@ class DebuggerApp(App[DebuggerHandover]):
             self.action_interrupt()
         elif edits and edits != self._warned_of:
             self._warned_of = edits
-            self.messages.say([Line("Your edits will be lost. Press it again to leave.", "warning")])
+            self.messages.say([Line("Your edits will be lost. Quit again to leave.", "warning")])
         else:
             self.exit()
 
@@ -363,7 +363,7 @@ class DebuggerApp(App[DebuggerHandover]):
         return await super().on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """While the prompt or the palette is open, the keys are theirs."""
+        """While the prompt or the palette is open, it gets all the keys."""
         return len(self.screen_stack) == 1 and (not self.command_line.display or action in ("interrupt", "leave"))
 
     def action_ask(self, text: str) -> None:

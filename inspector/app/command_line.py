@@ -49,10 +49,6 @@ class CommandLine(Horizontal):
             self.prompt.action_delete_left()
         return key.is_printable or key.key == "backspace"
 
-    @property
-    def is_searching(self) -> bool:
-        return bool(self.display) and self.mode == "/"
-
     def take_line(self) -> str:
         """What was typed. An empty line repeats the last search, or the last command if that was a step."""
         text, history = self.prompt.value.strip(), self.histories[self.mode]

@@ -65,7 +65,10 @@ PANE_KEYS = (
 
 MARKS = (
     ("▶ ◉ ✗ ✎", "The op runs next, has a breakpoint, cannot run, or was edited. On a module, an op inside does."),
-    ("!", "A known bug of the engine strikes this op, and `info op` explains it. After an error: over tolerance."),
+    (
+        "!",
+        "A known engine bug affects this op; see `info op`. After an error, it means that the error is too large.",
+    ),
     ("▸ ▾ ×24", "A folded module, an open one, and the number of repeated blocks that share a row."),
     ("NaN", "The op, or an op in the module, has produced a NaN."),
     ("‹ ›", "The selected op reads this tensor, or writes it."),

@@ -47,7 +47,7 @@ class Snapshots:
         if value is None:
             return None, f"{name} is not computed yet. Enter, on its row in the graph, runs through its op."
         if isinstance(value, Opaque):
-            return None, f"{name} is no array: it is a {shape_text(value)}."
+            return None, f"{name} is not an array: it is a {shape_text(value)}."
         if not has_statistics(value.dtype):
             return None, f"{name} holds no real numbers. `print` shows it."
         key = (

@@ -38,7 +38,7 @@ class Split(Container):
         self.fit()
 
     def hide_panes(self, hidden: bool) -> None:
-        """While the matches of a search take their room."""
+        """Hide the panes while the matches of a search are shown in their place."""
         self._panes_hidden = hidden
         self.fit()
 

@@ -43,7 +43,7 @@ def attribute_edit(debugger: Debugger, target: str, source: str) -> AttributeEdi
     assignments = [(first, first_value), *zip(others[::2], others[1::2], strict=True)]
     editable = [op for op in ops if not op.declares and not op.subgraphs]
     if not editable:
-        raise UsageError(f"The attributes of {ops[0].title} cannot be set, since it is no op that computes by itself.")
+        raise UsageError(f"The attributes of {ops[0].title} cannot be set, since it does not compute anything itself.")
     chosen = [op for op in editable if _keys(_known(model, op), first.partition(".")[0])]
     if not chosen and len(editable) > 1:
         names = list(dict.fromkeys(name for op in editable for name in _known(model, op)))

@@ -61,7 +61,7 @@ class Breakpoint:
         return next(filter(None, (self._test(history, time, last, tensor) for tensor in arrays)), None)
 
     def _looks_before(self, op: Op | None) -> bool:
-        """A condition on an op's own result can be tested only afterwards."""
+        """Whether to test before this op runs. A condition on the op's own result can be tested only afterwards."""
         if op is None or self.ops is None or op.index not in self.ops:
             return False
         return not self.condition or (
@@ -122,7 +122,7 @@ class Breakpoints:
         return self._add("watch", what, None, test)
 
     def numbered(self, numbers: str) -> list[Breakpoint]:
-        """Those listed; all of them if none is."""
+        """The breakpoints with these numbers, or all of them if no number is given."""
         known = {str(number): each for number, each in self.all.items()}
         words = numbers.replace(",", " ").split()
         for word in words:
@@ -134,7 +134,10 @@ class Breakpoints:
         return [each for each in list(self.all.values()) if each.ops is not None and op in each.ops]
 
     def hits(self, history: RunHistory, time: int) -> list[tuple[Breakpoint, Hit]]:
-        """All that hold, watches first: one that was passed over in silence might never hold again."""
+        """Every breakpoint and watch that holds now, watches first.
+
+        All are reported, since one that was skipped might never hold again.
+        """
         found = [(each, hit) for each in self.all.values() if each.enabled and (hit := each.hit(history, time))]
         for each, _ in found:
             each.hits += 1

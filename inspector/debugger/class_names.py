@@ -114,7 +114,7 @@ def _numbered(source: str, pairs: Sequence[tuple[int, str]], *, are_tokens: bool
     names: dict[int, str] = {}
     for index, name in pairs:
         if type(index) is not int or not 0 <= index < MAX_INDEX:
-            raise ValueError(f"{name[:40]!r} has {repr(index)[:40]} for its number, which is no index")
+            raise ValueError(f"{name[:40]!r} has {repr(index)[:40]} for its number, which is not an index")
         if names.setdefault(index, name) != name:
             raise ValueError(f"it gives the number {index} to both {names[index][:40]!r} and {name[:40]!r}")
     # Names that begin at 1 may be counted from 1, or leave out a background class. Only an exact length tells.

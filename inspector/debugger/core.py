@@ -187,7 +187,7 @@ class Debugger:
 
     @property
     def regions_done(self) -> int:
-        """Of the rasters that the next op owns."""
+        """How many regions of the next op's rasters have been stepped through."""
         return max(self._steps_inside - len(self._stages), 0)
 
     def attention(self) -> tuple[AttentionStage, ...]:
@@ -248,7 +248,7 @@ class Debugger:
         return self._move(direction, lambda _: False)
 
     def until(self, ops: frozenset[int]) -> Stop:
-        """To just before one of these ops; backwards, if the run has passed them for good."""
+        """Run to just before one of these ops. If none of them will run again, go back to the last that did."""
 
         def there(moment: Moment) -> bool:
             return moment.op is not None and moment.op.index in ops and not moment.returning
@@ -296,7 +296,10 @@ class Debugger:
         return edit
 
     def compare_with(self, comparison: Comparison) -> None:
-        """Its job has the modules that the ops borrow. If it also has other inputs, the run starts again on those."""
+        """Adopt a comparison and its job, whose ops carry the reference's modules.
+
+        If that job has other inputs, the run starts again on those.
+        """
         job, time, focus = comparison.job, self.time, self.focus
         if job is not self.job:
             same_inputs = job.options is self.job.options and job.feed.number == self.job.feed.number
@@ -319,7 +322,7 @@ class Debugger:
         self._start_on(self._checkpoints.job_of(job, number, edit_table(self.edits), self.tick))
 
     def run_to(self, time: int | None) -> Stop:
-        """Forwards to a time, or to the end of this run, past every breakpoint."""
+        """Run forwards to a time, or to the end of this run, ignoring breakpoints."""
         if time is not None and time <= self.time:
             return Stop("stepped")
         return self._move(1, lambda _: self.time == time, stops=False)

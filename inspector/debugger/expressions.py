@@ -111,11 +111,11 @@ class Expression:
         def value(node: ast.AST) -> Value:
             reference = self._references[node]
             if isinstance(reference, str) and reference not in variables:
-                hint = " The next op is no fused attention." * (not reference.startswith(("$in", "$out")))
+                hint = " The next op is not a fused attention op." * (not reference.startswith(("$in", "$out")))
                 raise UsageError(f"{reference} has no value here.{hint}")
             found = variables[reference] if isinstance(reference, str) else read(reference)
             if isinstance(found, Opaque):
-                raise UsageError(f"{self.text!r} uses a value that is no array.")
+                raise UsageError(f"{self.text!r} uses a value that is not an array.")
             return found
 
         try:

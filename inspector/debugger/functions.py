@@ -26,7 +26,7 @@ class TopK:
 
 
 def _last_axis(x: Any, axis: int | None) -> int:
-    """Without an axis, the last that has a length. Classifiers often end in 1×1000×1×1."""
+    """Without an axis, the last that is longer than 1. Classifiers often end in 1×1000×1×1."""
     live = [each for each, size in enumerate(np.shape(x)) if size > 1]
     return np.lib.array_utils.normalize_axis_index((live or [-1])[-1] if axis is None else axis, np.ndim(x))
 

@@ -45,7 +45,7 @@ class RunHistory:
         self._note(stepper.start())
 
     def moment(self, time: int) -> Moment:
-        """Runs the model on, if it has not come this far."""
+        """The position at a time. The model runs on if it has not come that far."""
         if time >= len(self.moments):
             self.step(time)
         return self.moments[time]
@@ -130,7 +130,10 @@ class RunHistory:
         self._hold(parts, change)
 
     def _hold(self, parts: list[object], change: int) -> None:
-        """What steps share counts once: it is looked into only when it gets its first holder, or loses its last."""
+        """Add or remove references to these parts, and update the bytes held.
+
+        A part that several steps share counts once, from its first reference to its last.
+        """
         holders = self._holders
         for part in parts:
             before = holders.pop(id(part), 0)

@@ -51,7 +51,7 @@ def interpret(debugger: Debugger, tensor: int, value: Value, real: Array) -> Int
 
 
 def names_for(debugger: Debugger, length: int) -> ClassNames | None:
-    """Those that the user gave, or else the model's own vocabulary, if they fit an axis of this length."""
+    """The class names that the user gave, or else the model's vocabulary, if they fit an axis of this length."""
     names, job = debugger.class_names, debugger.job
     if names is None and length >= MIN_VOCABULARY and (path := tokenizer_path(job.model.path, job.options.tokenizer)):
         names = vocabulary_at(path)

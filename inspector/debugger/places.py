@@ -59,7 +59,7 @@ def places_matching(model: Model, where: str) -> list[StopPlace]:
 
 
 def places_meant(model: Model, where: str, selected: Target) -> list[StopPlace]:
-    """Those that the user named, or else the selection."""
+    """The places that the user named, or else the selection."""
     if not where and selected.module and (found := _modules(model, [selected.module])):
         return found
     if not where and selected.op is None:

@@ -27,7 +27,7 @@ class RunCheckpoints:
         self._states.clear()
 
     def keep(self, number: int, state: CarriedState) -> None:
-        """Those that are kept lie further apart the further they are from this one."""
+        """Keep a run's state. Over the limit, states are dropped so that the rest get sparser away from this run."""
         self._states[number] = state
         if len(self._states) > MAX_CHECKPOINTS:
             others = (each for each in self._states if each != number)

@@ -17,7 +17,7 @@ from runtime.formats.format import EngineBug
 from runtime.formats.registry import FORMATS
 from runtime.plan.counts import Counts
 from runtime.plan.plan import Plan, Raster
-from runtime.planning import make_plan, repathed
+from runtime.planning import for_device, make_plan
 from runtime.value import Value
 
 MAX_LOOKAHEAD = 5000  # steps spent in loops to learn shapes; the user's first `step` waits for them
@@ -66,7 +66,7 @@ class StaticAnalysis:
         return dict(found)
 
     def at(self, pack: int, threads: int) -> StaticAnalysis:
-        plan = repathed(self.plan, pack, threads)
+        plan = for_device(self.plan, pack, threads)
         return replace(self, plan=plan, counts=Counts(plan))
 
     @cached_property
@@ -85,7 +85,7 @@ class StaticAnalysis:
         return [at for at, _ in self.rasters_of(op)] or ([] if fused_into is None else [fused_into])
 
     def rasters_of(self, op: int) -> list[tuple[int, Raster]]:
-        """Those that an op owns, with their places among the commands."""
+        """The rasters that an op owns, with their positions among the commands."""
         return [(at, raster) for at in self.counts.commands_of(op) if (raster := self.plan.commands[at].raster)]
 
     def region_at(self, op: int, regions_done: int) -> tuple[int, int] | None:

@@ -72,7 +72,7 @@ class GraphRow:
 
 @dataclass(frozen=True, slots=True)
 class Widths:
-    """What each column of the listing would like."""
+    """The width that each column of the listing needs."""
 
     number: int = 1
     lanes: int = 1

@@ -81,7 +81,7 @@ def probabilities(scores: Array, kind: ScoreKind) -> Array:
 
 
 def show_probability(probability: float) -> str:
-    """Never 0% for some, nor 100% for nearly all."""
+    """A percentage that is 0% or 100% only if the probability is exactly that."""
     if np.isnan(probability):
         return "NaN"
     return "<0.1%" if 0 < probability < 0.001 else ">99.9%" if 0.999 < probability < 1 else f"{probability:.1%}"

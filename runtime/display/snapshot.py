@@ -138,7 +138,7 @@ class Snapshot:
 
 
 def has_statistics(dtype: DType) -> bool:
-    """Not strings, complex numbers, or values that are no arrays."""
+    """False for strings, complex numbers, and values that are not arrays."""
     return dtype.kind not in "OSUTc"
 
 
@@ -156,7 +156,7 @@ def _place(position: np.intp, array: Array) -> tuple[int, ...]:
 
 
 def share(fraction: float) -> str:
-    """Never 0% for some, nor 100% for most."""
+    """A percentage that is 0% only for none, and 100% only for all."""
     return "<1%" if 0 < fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
 
 

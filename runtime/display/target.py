@@ -11,7 +11,7 @@ class SelectedModule:
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """An op, a tensor, or an op together with one of its tensors. For a module, those are its result."""
+    """An op, a tensor, or an op together with one of its tensors. For a module, these are those of its result."""
 
     op: int | None = None
     tensor: int | None = None

@@ -67,7 +67,7 @@ def test_strings_and_complex_numbers_are_printed_without_statistics(unreal):
     assert "63.j" in say(unreal, "print waves")
     for line in ("info op #1", "info op #2", "info value words", "info value waves"):
         assert "mean" not in say(unreal, line)
-    with pytest.raises(UsageError, match="no array of real numbers"):
+    with pytest.raises(UsageError, match="not an array of real numbers"):
         say(unreal, "info layout words")
 
 

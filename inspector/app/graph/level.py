@@ -22,7 +22,7 @@ class Level:
 
     @property
     def count(self) -> int:
-        """Of the children that are drawn."""
+        """How many of the level's children are drawn."""
         return min(self.total, MAX_BOXES)
 
 
@@ -103,6 +103,6 @@ def _outputs_in(outline: Outline, item: Item) -> list[int]:
 
 
 def _distance_to_op(items: Sequence[Item], at: int) -> int:
-    """From an op's further result back to the op's own item; 0 if that is not drawn."""
+    """How many items lie between an op's further result and the op itself; 0 if the op is not drawn."""
     before = enumerate(reversed(items[:at]), 1)
     return next((distance for distance, item in before if isinstance(item, Leaf) and item.role == "op"), 0)

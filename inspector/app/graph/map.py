@@ -66,7 +66,7 @@ class MapContents:
 
     @cached_property
     def _conversions(self) -> dict[int, str]:
-        """The ops whose result has another layout than their first input that is no constant."""
+        """The ops whose result has another layout than their first input that is not a constant."""
         analysis, found = self.debugger.known_analysis, {}
         for op in self.outline.model.ops:
             reads = [tensor for tensor in op.reads if tensor not in self.outline.constant]

@@ -34,13 +34,12 @@ class GraphState:
 
     @property
     def hidden_ops(self) -> frozenset[int]:
-        """Those that `next` passes over."""
-        return (
-            self.listing.outline.hidden | {self._kept or 0} if self._kept is not None else self.listing.outline.hidden
-        )
+        """The ops that `next` passes over."""
+        hidden = self.listing.outline.hidden
+        return hidden if self._kept is None else hidden | {self._kept}
 
     def select(self, target: Target) -> None:
-        """The user chose this, somewhere other than in the listing."""
+        """Select a target that the user chose outside the listing."""
         self.user_moves += 1
         self.follow(target)
 
@@ -86,7 +85,7 @@ class GraphState:
         self._changed()
 
     def set_flat(self, flat: bool) -> None:
-        """The tree starts again as an overview."""
+        """Switch between the flat list and the tree. The tree is folded to an overview again."""
         self.flat, self._folds_later = flat, False
         self._rebuild(None)
         if self.listing.rows:

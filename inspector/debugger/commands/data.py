@@ -32,7 +32,7 @@ from runtime.value import Value, is_float, show_shape
 def print_expression(debugger: Debugger, text: str) -> Report:
     """Evaluate an expression over the tensors computed so far.
 
-    A tensor is its name (in `backticks` if it is no identifier), %12, or its op as #12.
+    A tensor is its name (in `backticks` if it is not an identifier), %12, or its op as #12.
     There are slices, arithmetic, comparisons, and/or/not, lists, nan and inf, and .shape .size .ndim .dtype .T.
     $out is what the last step wrote, and $in, $in1, ... what the next op will read.
     Before a fused attention op, $scores and $probabilities are what it computes on the way.
@@ -41,7 +41,7 @@ def print_expression(debugger: Debugger, text: str) -> Report:
       abs sign sqrt square exp log tanh floor ceil round isnan isinf isfinite nan_to_num clip where
       minimum maximum argwhere unique sort argsort reshape transpose squeeze ravel flatten len
       zeros ones zeros_like ones_like softmax topk
-    softmax(x) and topk(x, k) work along the last axis that has a length, or along axis=N.
+    softmax(x) and topk(x, k) work along the last axis longer than 1, or along axis=N.
     topk prints a table with the names from --labels; its parts are .values and .indices.
     For example:
       print features[0, 3, :2]
@@ -159,7 +159,7 @@ def element(debugger: Debugger, text: str) -> tuple[int, tuple[int, ...]]:
     tensor, index = Expression(debugger.model, text).place(debugger.read)
     value = debugger.read(tensor)
     if not has_statistics(value.dtype):
-        raise UsageError(f"Tensor {debugger.model.labels[tensor]!r} is no array of real numbers.")
+        raise UsageError(f"Tensor {debugger.model.labels[tensor]!r} is not an array of real numbers.")
     place = (0,) * value.rank if index is None else index if isinstance(index, tuple) else (index,)
     fits = len(place) == value.rank and all(
         isinstance(at, int | np.integer) and -size <= at < size for at, size in zip(place, value.shape, strict=True)

@@ -180,7 +180,7 @@ class Listing:
             "",
         )
         first = min(notes.engine_bugs, default=0)
-        note = f"A known bug of the engine strikes the ops marked with !. `info op #{first}` explains the first."
+        note = f"A known bug of the engine affects the ops marked with !. `info op #{first}` explains the first."
         return Report([Table(titles, table), *[Line(note, "warning")] * struck])
 
     def tree_report(self) -> Report:
@@ -198,8 +198,8 @@ class Listing:
     def _find_reads(self) -> dict[int, dict[int, int]]:
         """For each row, the rows that it reads from, with a tensor of each.
 
-        All that leaves a module shares one lane. If that has too many readers, only its result keeps the lane, and
-        each other tensor comes from a row of its own that does not exist, with a negative number.
+        All the tensors that leave a module share one lane. If that lane has too many readers, only the module's result
+        keeps it. Each other tensor then gets a negative row number of its own, which stands for no real row.
         """
         items = [None if row.is_open else row.item for row in self.rows]
         found = [link for link in links(self.outline, items) if min(link) >= 0]

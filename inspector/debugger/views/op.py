@@ -69,7 +69,7 @@ def op_card(debugger: Debugger, target: Target, snapshot_of: Callable[[int], Sna
 
 
 def _module_card(debugger: Debugger, module: SelectedModule, operand: Callable[[str, int], Operand]) -> OpCard:
-    """Of the ops inside that fail, and of those that an engine bug strikes, it names the first."""
+    """The card of a module. It names the first op inside that fails, and the first that meets an engine bug."""
     analysis, failure = debugger.known_analysis, debugger.failure
     notes = analysis.known_notes if analysis else None
     summary, bugs = module_summary(debugger.model, notes, module), notes.engine_bugs if notes else {}

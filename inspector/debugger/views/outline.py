@@ -55,7 +55,7 @@ class Group:
 
     @cached_property
     def holds(self) -> Array:
-        """Whether it holds each op. A last element stands for no op, and is false."""
+        """For each op of the model, whether this group holds it. An extra last element, for "no op", is false."""
         inside = np.zeros(len(self.outline.model.ops) + 1, bool)
         inside[self.op_array] = True
         return inside
@@ -156,7 +156,7 @@ class Outline:
 
     @cached_property
     def edges(self) -> tuple[Array, Array]:
-        """Each read of a tensor that is no constant by an op that is shown, as the tensors and their readers."""
+        """Each read of a tensor that is not a constant by an op that is shown, as the tensors and their readers."""
         shown = (op for op in self.model.ops if op.index not in self.hidden)
         pairs = [(self.source(t), op.index) for op in shown for t in op.reads if t not in self.constant]
         tensors, readers = np.array(pairs, np.intp).reshape(-1, 2).T
@@ -245,9 +245,9 @@ def _stem(label: str) -> str:
 
 
 def links(outline: Outline, items: Sequence[Item | None]) -> Iterator[tuple[int, int, int]]:
-    """Each tensor that passes between two of these items, with the places of the one that gives and the one that reads.
+    """Each tensor that passes between two of these items, with the positions of its writer and its reader.
 
-    The place is -1 for an end that lies in none of them. None holds a place and takes no part.
+    The position is -1 for an end that lies in none of the items. An item that is None only keeps its position.
     """
     model = outline.model
     place_of_op = np.full(len(model.ops) + 1, -1, np.intp)

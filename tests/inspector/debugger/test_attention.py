@@ -61,7 +61,7 @@ def test_a_sink_is_left_out_of_the_stages_of_an_mnn_op(tmp_path):
 
 def test_another_op_has_no_stages(tmp_path):
     debugger = debugger_for(residual(tmp_path))
-    with pytest.raises(UsageError, match="no fused attention"):
+    with pytest.raises(UsageError, match="not a fused attention"):
         say(debugger, "print $scores")
     say(debugger, "step")
     assert debugger.time == 1

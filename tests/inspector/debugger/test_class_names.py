@@ -72,7 +72,7 @@ def test_a_name_may_begin_with_a_number(tmp_path, lines):
         ("a.txt", "0 a\n1 b\n1 c", "1 comes twice"),
         ("a.txt", "0 a\n1 b\nc\n3 d", "'c' does not"),
         ("a.json", '{"a": 0, "b": 0}', "both 'a' and 'b'"),
-        ("a.json", '{"a": -1}', "no index"),
+        ("a.json", '{"a": -1}', "not an index"),
         ("a.json", '{"hidden_size": 3, "name": "x"}', "id2label"),
         ("a.json", '["a", null]', "not a name"),
         ("a.json", '{"model": {"vocab": [3]}}', "damaged"),

@@ -13,7 +13,7 @@ from runtime.model import Usage
 from runtime.plan.counts import Counts
 from runtime.plan.region import Axis, Region
 from runtime.plan.replay import replay
-from runtime.planning import make_plan, repathed
+from runtime.planning import for_device, make_plan
 from tests.runtime.plan.nets import random_net, replayed, warnings_of
 
 nets = st.randoms(use_true_random=True).map(random_net)
@@ -122,5 +122,5 @@ def test_live_bytes_match_an_allocator_that_follows_the_commands(net, format):
 
 @given(nets, packs, st.integers(1, 4))
 def test_switching_pack_and_threads_equals_planning_again(net, pack, threads):
-    switched, fresh = repathed(net.plan(pack=8), pack, threads), net.plan(pack=pack, threads=threads)
+    switched, fresh = for_device(net.plan(pack=8), pack, threads), net.plan(pack=pack, threads=threads)
     assert (switched.commands, switched.tensors) == (fresh.commands, fresh.tensors)
