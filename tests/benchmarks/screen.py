@@ -190,5 +190,8 @@ def large_tensors(bench):
     with terminal(bench, OPSCOPE, model("large_tensors.onnx")) as screen:
         screen.wait_for("peak")
         screen.settle(0.5)
-        waits = [screen.press(key)[0] for key in ["c", "2", *[UP] * 6, "4", *[DOWN] * 6, "1"]]
+        screen.press("O")
+        waits = [screen.press(key)[0] for key in ["c", "2", "3", "4", "1"]]
+        screen.wait_for("The run is over")  # Only then is the cursor at the end, with rows to move up through.
+        waits += [screen.press(key)[0] for key in ["2", *[UP] * 6, "4", *[DOWN] * 6, "1"]]
     return [Figure("Slowest answer to a key, 100 million elements", "a quarter of a second", max(waits), 0.25, 1)]
