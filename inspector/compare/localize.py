@@ -5,6 +5,8 @@ The fault lies after the last tensors that are proven right, and at or before th
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from inspector.compare.constants import compare_constants
 from inspector.compare.elimination import wrong_product
 from inspector.compare.isolate import Isolator
@@ -51,6 +53,7 @@ def localize(sides: Sides, pairs: Pairs, wrong: Pair | None, is_drift: bool, tic
         pairs = {tensor: merged[tensor] for tensor in actual.values if tensor in merged}
     if wrong is None:
         return pairs, None
+    wrong = _at_the_dequantiser(sides, pairs, wrong)
     around = span(sides, pairs, wrong)
     suspects = _suspects(sides, pairs, around, witnesses)
     if len(suspects) > 1 and (blamed := _with_wrong_constant(sides, around, suspects)) is not None:
@@ -61,6 +64,18 @@ def localize(sides: Sides, pairs: Pairs, wrong: Pair | None, is_drift: bool, tic
         return pairs, Fault(wrong, around, suspects, repair.tensor, repair)
     likeliest = suspects[0] if len(suspects) == 1 else None if own.agrees else wrong_product(replayed, suspects, own)
     return pairs, Fault(wrong, around, suspects, likeliest)
+
+
+def _at_the_dequantiser(sides: Sides, pairs: Pairs, wrong: Pair) -> Pair:
+    """If the integers are right and only their scale is wrong, blame the op that is given that scale as an operand."""
+    actual = sides.actual
+    got, want = actual.values[wrong.tensor], sides.expected.values[wrong.reference]
+    if not (got.quant and want.quant and got.dtype == want.dtype and np.array_equal(got.array, want.array)):
+        return wrong
+    readers = (each for each in actual.children.get(wrong.tensor, ()) if each in pairs and pairs[each].differs)
+    converting = (each for each in readers if actual.converted_from(each) == wrong.tensor)
+    dequantised = (each for each in converting if not actual.values[each].quant and len(actual.ops[each].reads) > 1)
+    return next((pairs[each] for each in dequantised), wrong)
 
 
 def _is_guess(sides: Sides, pair: Pair) -> bool:
