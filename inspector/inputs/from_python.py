@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from inspector.inputs.feed import InputOptions
+from runtime.errors import UsageError
 from runtime.value import Array
+from samples import located
 
 Arrays: TypeAlias = Mapping[str, Any]  # NumPy arrays, PyTorch tensors or nested lists, by input
 Inputs: TypeAlias = Arrays | Sequence[Arrays] | str | Path | None
@@ -22,19 +24,29 @@ def input_options(
     prompt: str | None = None,
     generate: int = 0,
 ) -> InputOptions:
+    sources: tuple[str, ...] = ()
+    arrays = dataset = None
+    if isinstance(inputs, str | Path):
+        sources = (located(str(inputs)),)
+    elif isinstance(inputs, Sequence):
+        dataset = list(map(_copied, inputs))
+    elif inputs is not None:
+        arrays = _copied(inputs)
     return InputOptions(
-        sources=(str(inputs),) if isinstance(inputs, str | Path) else (),
+        sources=sources,
         shapes=tuple(f"{name}={list(shape)}" for name, shape in (shapes or {}).items()),
         seed=seed,
-        arrays=_copied(inputs) if isinstance(inputs, Mapping) else None,
-        dataset=list(map(_copied, inputs)) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else None,
+        arrays=arrays,
+        dataset=dataset,
         carry=(carry,) if isinstance(carry, str) else tuple(map("=".join, (carry or {}).items())),
         prompt=prompt,
         generate=generate,
     )
 
 
-def _copied(arrays: Arrays) -> dict[str, Array]:
+def _copied(arrays: object) -> dict[str, Array]:
+    if not isinstance(arrays, Mapping):
+        raise UsageError(f"Give the inputs by name, as in {{'image': array}}, and not as {type(arrays).__name__}.")
     return {name: _as_array(each) for name, each in arrays.items()}
 
 

@@ -1,11 +1,24 @@
 """The arguments of the Python interface, which no command-line parser has checked."""
 
+import numpy as np
 import pytest
 
 import inspector
 from samples import FOLDER
 
 MODEL = FOLDER / "shapes.mnn"
+IMAGE = np.zeros((1, 3, 48, 48), np.float32)
+
+
+@pytest.mark.parametrize("inputs", [IMAGE, (IMAGE,), [IMAGE]], ids=["array", "tuple", "list"])
+def test_inputs_without_names_are_not_ignored(inputs):
+    with pytest.raises(inspector.OpscopeError, match="Give the inputs by name"):
+        inspector.open(MODEL, inputs)
+
+
+def test_a_sample_is_an_input_as_it_is_for_the_command():
+    by_name, by_path = (inspector.open(MODEL, each)["image"] for each in ("sample:shapes.png", FOLDER / "shapes.png"))
+    np.testing.assert_array_equal(by_name, by_path)
 
 
 @pytest.mark.parametrize("name", ["float16", "FP16", "fp32"])
