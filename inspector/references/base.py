@@ -55,7 +55,7 @@ class ReferenceRun:
 
 
 class ReferenceFailure(OpscopeError):
-    """The engine refused the model, aborted or hung. That is a finding about the model, and no bad usage."""
+    """The engine refused the model, aborted or hung. That is a finding about the model, and not bad usage."""
 
     def __init__(self, summary: str, kind: str, last_words: Sequence[str] = ()) -> None:
         super().__init__(summary, kind, last_words)  # It may have to come back from another process.

@@ -15,7 +15,10 @@ MAX_BUGS = 3
 
 
 def failure_report(job: Job, failure: ReferenceFailure, memory: int) -> Report:
-    """It has the keys of any other answer. opscope's own run tells whether the model or the engine is to blame."""
+    """The answer when the engine fails, with the same JSON keys as any other.
+
+    opscope's own run shows whether the model or the engine is at fault.
+    """
     job = (job.sequence.independent and failure.run and job.run(failure.run).job) or job
     model, own = job.model, record_run(job.stepper(), memory=memory)
     headline, *words = str(failure).splitlines()

@@ -51,7 +51,10 @@ def open_reference(
 
 
 def typed_reference(job: Job, text: str) -> Reference:
-    """From the debugger's prompt, where a path may hold spaces, and the options -E and --python may follow it."""
+    """Open a reference that was typed at the debugger's prompt.
+
+    Its path may hold spaces, and the options -E and --python may follow it.
+    """
     name, *rest = _DRIVER_OPTION.split(text.strip())
     given = [(option, unquoted(value)) for option, value in zip(rest[::2], rest[1::2], strict=True)]
     python = next((value for option, value in given if option == "--python"), None)

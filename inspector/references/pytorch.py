@@ -73,7 +73,10 @@ class ModuleReference(Reference):
 
 @contextmanager
 def in_this_process() -> Iterator[Any]:
-    """The driver's module. What would end it as a script is an error here, with the module's own as its cause."""
+    """Import the PyTorch driver.
+
+    Where the script would exit, this raises a UsageError, whose cause is the exception of the user's module.
+    """
     try:
         from inspector.references.drivers import pytorch_driver
     except ImportError as error:

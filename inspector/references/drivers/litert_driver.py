@@ -75,7 +75,7 @@ class Driver:
         return (self.graph.Tensors(tensor).Name() or b"").decode(errors="replace")
 
     def feed(self, arrays: Mapping[str, Array]) -> dict[int, Array]:
-        """By tensor. opscope puts the index behind a name that repeats."""
+        """The input arrays by tensor index. If tensors share a name, opscope appends the index to it."""
         found = {}
         for tensor in _indices(self.graph.InputsAsNumpy()):
             names = f"{self.name(tensor)}%{self.first + tensor}", self.name(tensor)
@@ -86,7 +86,7 @@ class Driver:
 
     @cached_property
     def inner(self) -> list[int]:
-        """Results that come from constants alone are left out, since XNNPACK folds them only if they are no outputs."""
+        """Results that come from constants alone are left out, since XNNPACK folds them only if they are not outputs."""
         graph, found = self.graph, list[int]()
         constant = {each for each in range(graph.TensorsLength()) if self._is_stored(graph.Tensors(each))}
         constant.difference_update(_indices(graph.InputsAsNumpy()))
@@ -113,7 +113,10 @@ class Driver:
 
     @cached_property
     def watched(self) -> InterpreterApi | CompiledApi:
-        """A longer list of outputs goes behind the file, and the graph's offset is pointed at it."""
+        """The model with its inner tensors as further outputs.
+
+        The longer list of outputs is appended to the file's bytes, and the graph's offset is pointed at it.
+        """
         content, table = bytearray(self.content + bytes(-len(self.content) % 4)), self.graph._tab
         outputs, place = [*self.outputs, *self.inner], table.Pos + table.Offset(OUTPUTS_SLOT)
         struct.pack_into("<I", content, place, len(content) - place)

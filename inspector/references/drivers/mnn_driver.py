@@ -176,7 +176,7 @@ class ModuleApi:
         self.plain, self.watched = self._load([], []), None
 
     def backend(self) -> int:
-        """A module cannot be asked, so a session of one op with the same settings is."""
+        """A module does not report its back end, so ask a session of one op that has the same settings."""
         with tempfile.TemporaryDirectory() as folder:
             MNN.expr.save([MNN.expr.relu(MNN.expr.placeholder([1]))], probe := str(Path(folder, "probe.mnn")), False)
             return SessionApi(probe, self.settings).backend()

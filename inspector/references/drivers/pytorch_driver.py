@@ -123,7 +123,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 buffer.copy_(before)
 
     def adopt(self, root: Any) -> None:
-        """The outermost module gives the names to all within it."""
+        """Name the submodules, as the outermost module names them."""
         for name, module in root.named_modules():
             self.modules.setdefault(id(module), name)
         for name, tensor in (*root.named_parameters(), *root.named_buffers()):
@@ -180,7 +180,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return [self.name_of(tensor) for tensor in tensors]
 
     def name_of(self, tensor: Any, otherwise_from: Sequence[str] = ()) -> str:
-        """The entry that holds its present contents."""
+        """The name of the dump's entry that holds a tensor's present contents."""
         if tensor in self.known:
             entry = self.entries[position := self.known[tensor]]
             later = [self.entries[each]["name"] for each in self.writes[_storage(tensor)] if each > position]
@@ -334,7 +334,7 @@ def _tensors_in(item: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _settings(function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that are no tensors, by name. A built-in function has its names in the schema of its op."""
+    """The arguments that are not tensors, by name. A built-in function has its names in the schema of its op."""
     names: Sequence[str] = ()
     if inspect.isfunction(function):
         names = parameter_names(function, len(args))

@@ -69,7 +69,7 @@ class CommandNames:
         self.ends = {f"{_spelt(model.labels[index])}.txt": index for index in (*model.inputs, *model.outputs)}
 
     def claim(self, name: str) -> Claim | None:
-        """The tensor that a file holds; None for a file that is no tensor."""
+        """The tensor that a file holds; None for a file that is not a tensor."""
         if name in self.ends:
             return Claim(self.ends[name], Trust.NAMED)
         if _OUTPUT.fullmatch(name):  # numbered as the tool was told to, which may not be the model's order

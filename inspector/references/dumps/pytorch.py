@@ -46,7 +46,7 @@ def as_run(document: Mapping[str, Any], tensors: Mapping[str, Value], model: Mod
     values = {each: tensors[labels[each]] for each in (*inputs, *ops, *outputs) if is_numeric(tensors[labels[each]])}
 
     def names(tensor: int) -> list[str]:
-        """A key of a returned dict may be the name of the model's output. A position in a tuple is no name."""
+        """A key of a returned dict may be the name of the model's output. A position in a tuple is not a name."""
         returned = (str(document["outputs"][place]["name"]) for place in keys.get(tensor, ()))
         return [labels[tensor], *(name for name in returned if name and not name.isdecimal())]
 
