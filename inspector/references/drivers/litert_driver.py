@@ -86,7 +86,7 @@ class Driver:
 
     @cached_property
     def inner(self) -> list[int]:
-        """Results that come from constants alone are left out, since XNNPACK folds them only if they are not outputs."""
+        """Results that come from constants alone are left out, since XNNPACK cannot fold an output."""
         graph, found = self.graph, list[int]()
         constant = {each for each in range(graph.TensorsLength()) if self._is_stored(graph.Tensors(each))}
         constant.difference_update(_indices(graph.InputsAsNumpy()))

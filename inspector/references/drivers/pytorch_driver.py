@@ -123,7 +123,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 buffer.copy_(before)
 
     def adopt(self, root: Any) -> None:
-        """Name the submodules, as the outermost module names them."""
+        """Record the names that the outermost module gives to its submodules and weights."""
         for name, module in root.named_modules():
             self.modules.setdefault(id(module), name)
         for name, tensor in (*root.named_parameters(), *root.named_buffers()):
