@@ -7,6 +7,7 @@ from inspector.debugger.views.outline import Group, Item, Outline
 from runtime.display.target import SelectedModule
 
 SMALLEST_OPENED = 0.04  # An overview leaves a module folded if it has less than this share of the ops.
+ALWAYS_OPENED = 0.9  # A module with this share is the model itself, so it is opened even if its rows must scroll.
 
 
 @dataclass(slots=True)
@@ -68,8 +69,9 @@ def overview(outline: Outline, room: int) -> Folding:
         if len(largest.ops) < least:
             break
         waiting.remove(largest)
+        fits = len(largest.children) <= room or len(largest.ops) >= ALWAYS_OPENED * len(outline.model.ops)
         # A module that is mostly a list of ops says no more about the model's structure when it is open.
-        if len(largest.children) <= room and any(isinstance(child, Group) for child in largest.children):
+        if fits and any(isinstance(child, Group) for child in largest.children):
             folding.open(largest)
             room -= len(largest.children)
             waiting += _modules_in(largest)

@@ -126,3 +126,15 @@ async def test_a_changed_file_is_announced_and_reloaded(tmp_path):
     new = user.app.return_value.debugger
     assert new.time == 2 and new.model.ops[3].type == "Sinh"
     assert new.resume().reason == "finished"
+
+
+@on_screen
+async def test_a_module_that_holds_nearly_everything_is_open_even_in_a_small_terminal(tmp_path):
+    names = [f"/model/{part}/{op}" for part in "abcdefghijklmnopqrstuvwxyz" for op in ("Abs", "Neg", "Exp", "Sin")] + [
+        "/head/Abs",
+        "/head/Neg",
+    ]
+    nodes = [node(name[-3:], [read], [name], name=name) for read, name in zip(["x", *names], names, strict=False)]
+    path = save(make_model(nodes, {"x": X}, names[-1:]), tmp_path / "wrapped.onnx")
+    async with using(debugger_for(path), (80, 24)) as user:
+        assert modules_listed(user)[:2] == ["▾model", "▸a"]
