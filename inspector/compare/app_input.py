@@ -38,7 +38,9 @@ def diagnose(job: Job, source: str, tolerance: float = 1e-3) -> Report:
     name, value = job.model.labels[tensor], adopt(job.model, tensor, job.feed.values[tensor])
     buffer = read_buffer(path, name, value)
     if (best := best_correction(buffer, value, tolerance)) is None:
-        raise unreadable(path, f"its size does not fit {name!r}, which is {show_shape(value.shape)} {value.dtype.name}")
+        problem = f"its size does not fit {name!r}, which is {show_shape(value.shape)} {value.dtype.name}"
+        is_free = None in (job.model.tensors[tensor].shape or (None,))
+        raise unreadable(path, problem + (". Give --shape the size that the app uses" if is_free else ""))
     stated = job.options.preparation.fit
     found, fit_matters = stated or Fit(), False
     for fit, other in _fitted_otherwise(job, tensor, value):
@@ -56,6 +58,11 @@ def diagnose(job: Job, source: str, tolerance: float = 1e-3) -> Report:
     elif stated and wrong_fit:
         problem = f"The app {_does(found)}, but --fit says that the model expects one that is {_done(stated)}."
         lines = [problem, _comparison("Apart from that, its input", best, tolerance)]
+    elif open_fit and best.fixes:  # What is certainly wrong comes first.
+        lines = [
+            _comparison("The app's input", best, tolerance),
+            f"The app also {_does(found)}, which is right only if the model was trained that way.",
+        ]
     elif open_fit:
         lines = [
             f"The app {_does(found)}, which is right only if the model was trained that way.",

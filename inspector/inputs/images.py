@@ -71,6 +71,8 @@ def read_image(path: Path, slot: Slot, how: Preparation, note: Note) -> Array:
     zoom = width / image.width if width else height / image.height if height else 1  # for a free side
     size = width or max(round(image.width * zoom), 1), height or max(round(image.height * zoom), 1)
     pixels, resized = _fitted(image, size, how.fit, white)
+    if not width and not height and not resized:
+        resized = f", at its own size of {image.width}×{image.height} (--shape can resize it)"
     if white > 255:
         pixels = np.dstack([np.rint(pixels)] * min(count, 3) + [np.full_like(pixels, white)] * (count == 4))
     pixels = pixels[..., [2, 1, 0, 3][:count]] if order == "bgr" and count > 1 else pixels

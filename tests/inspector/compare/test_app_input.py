@@ -98,3 +98,18 @@ def test_a_fit_is_recognised_and_approved_only_if_it_was_stated(tmp_path, method
 
 def test_another_padding_is_named(tmp_path):
     assert "top left corner with padding of 0" in fitted_by_the_app(tmp_path, "black letterbox", "letterbox").text()
+
+
+def test_a_certain_mistake_comes_before_the_question_of_the_fit(tmp_path):
+    fitted_by_the_app(tmp_path, "stretch", None)
+    np.fromfile(tmp_path / "app.bin", np.float32).reshape(-1, 3)[:, ::-1].tofile(tmp_path / "app.bin")
+    job = Job(taking(tensor(shape=(1, 16, 16, 3))), InputOptions((str(tmp_path / "photo.png"),)))
+    text = diagnose(job, str(tmp_path / "app.bin")).text()
+    assert text.startswith("The app's input matches after swapping channels 0 and 2.\nThe app also stretches")
+
+
+def test_a_model_with_free_dimensions_asks_for_the_size_that_the_app_uses(tmp_path):
+    noise(1, 3, 5, 5).tofile(tmp_path / "app.bin")
+    job = Job(taking(tensor(shape=(1, 3, None, None))), InputOptions(arrays={"x": RIGHT}))
+    with pytest.raises(FileError, match="Give --shape the size that the app uses"):
+        diagnose(job, str(tmp_path / "app.bin"))

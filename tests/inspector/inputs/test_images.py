@@ -133,3 +133,8 @@ def test_constants_that_make_no_sense(photo, options, message):
 def test_an_input_that_takes_no_image(photo):
     with pytest.raises(UsageError, match="no axis of 1, 3 or 4 channels"):
         one(photo, shape=(1, 16, 8, 8))
+
+
+def test_an_image_that_sets_the_free_dimensions_says_so(photo):
+    notes = fed(taking(tensor(shape=(1, 3, None, None))), photo)[1]
+    assert "at its own size of 6×2 (--shape can resize it)" in notes
