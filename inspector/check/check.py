@@ -39,6 +39,8 @@ def check_inputs(
     job: Job, tick: Tick | None = None, executor: Executor | None = None, label: str | None = None
 ) -> CheckSummary:
     """With a `label`, a terminal shows the progress."""
+    if not (job.only or job.model.outputs):
+        raise UsageError(f"{job.model.path.name} has no outputs, so there is nothing to check.")
     if job.precision and executor is None:
         job = replace(job, precision=job.precision.for_many_runs())
     summary = CheckSummary(job)

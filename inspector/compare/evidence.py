@@ -58,6 +58,8 @@ def _failures(run: RunComparison, name: str) -> Iterator[Remark]:
 
 def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
     actual, expected, model = run.sides.actual, run.sides.expected, run.job.model
+    if not run.wanted:
+        yield Remark("not compared", Outcome.NO_ANSWER, f"{model.path.name} has no outputs, so it computes nothing.")
     if missing := [each for each in run.wanted if each in actual.values and each not in run.pairs]:
         names = listed([model.labels[each] for each in missing])
         last = next((tensor for tensor in reversed(run.pairs) if tensor in actual.ops and actual.varies(tensor)), None)

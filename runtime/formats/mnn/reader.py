@@ -67,6 +67,12 @@ class _Reader:
         if self.static:
             notes.append("The model is static: its regions are right only for the stored input shapes.")
         tensors = (*self.tensors, *self.added)
+        outputs = {tensors[index].name for index in graphs[0].outputs}
+        if lost := [name for name in net["outputName"] if name not in outputs]:
+            more = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""
+            notes.append(
+                f"The file lists outputs that no op computes: {lost[0]!r}{more}. Its conversion may have failed."
+            )
         model = Model(
             self.path,
             "mnn",
