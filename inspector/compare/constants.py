@@ -54,10 +54,19 @@ def compare_constants(sides: Sides, around: Span) -> list[ConstantPair]:
         list(_folded(record, side_ops, scaling) if fold else _plain(record, side_ops))
         for (record, _, _), side_ops, scaling, fold in zip(records, ops, scaled, unfolded, strict=True)
     )
+    errors = [
+        [
+            (_error(constant.array, each.array, sides.tolerance), each)
+            for each in others
+            if each.array.size == constant.array.size > 1
+        ]
+        for constant in mine
+    ]
+    # A weight that has found its equal is not the counterpart of another, such as a bias that the reference lacks.
+    taken = {id(each) for row in errors for error, each in row if error[0] <= sides.tolerance}
     found = []
-    for constant in mine:
-        rivals = [each for each in others if each.array.size == constant.array.size > 1]
-        measured = [(_error(constant.array, each.array, sides.tolerance), each) for each in rivals]
+    for constant, row in zip(mine, errors, strict=True):
+        measured = [(error, each) for error, each in row if error[0] <= sides.tolerance or id(each) not in taken]
         if not measured:
             continue
         error, other = min(measured, key=lambda each: each[0][0])

@@ -136,7 +136,10 @@ def _single(job: Job, reference: Reference, settings: Settings, notes: list[str]
             yield summary, run
             if summary.result.outcome is not Outcome.AGREE:
                 break
-    notes.append(f"No input was given, so these were tried: {'; '.join(used)}.")
+    if all(origin.kind is OriginKind.RANDOM for origin in job.feed.origins.values()):
+        notes.append(f"No input was given, so these were tried: {'; '.join(used)}.")
+    elif len(used) > 1:
+        notes.append(f"For the inputs that were not given, these were tried: {'; '.join(used)}.")
     if skipped:
         notes.append(f"The reference itself fails or gives NaN on these, so they were skipped: {'; '.join(skipped)}.")
 

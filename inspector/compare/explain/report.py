@@ -14,6 +14,7 @@ from inspector.compare.explain.causes import causes, shared_scale
 from inspector.compare.explain.counterparts import failure_span, location_of
 from inspector.compare.explain.operands import side_by_side
 from inspector.compare.explain.tables import op_index, own_errors_table, pairs_table, sequence_tables, show_cosine
+from inspector.compare.isolate import Isolator
 from inspector.compare.localize import Fault
 from inspector.compare.pair import Pair, Verdict
 from inspector.compare.span import Span, span
@@ -24,10 +25,11 @@ from runtime.text import Line, plural, show_number
 from runtime.value import show_shape
 
 MAX_LIKE_REMARKS = 3
+_BEYOND_ROUNDING = 1e-4  # of one op's own error in float32
 _EXCUSES = {
     Verdict.TIE: "other positions were chosen among equal values; the comparison went on with the reference's",
     Verdict.RANDOM: "each side takes its own samples; the comparison went on with the reference's",
-    Verdict.ROUNDING: "over the tolerance, but on the reference's inputs each op is within rounding",
+    Verdict.ROUNDING: "over the tolerance, but on the reference's inputs no op adds enough error to be a fault",
     Verdict.REWRITTEN: "another value, but what follows is right with it; most likely the formula was rewritten",
 }
 
@@ -112,6 +114,7 @@ def _no_difference(answer: Answer, weights: bool) -> Iterator[Block]:
         yield "That is over the tolerance, but only by rounding: on the reference's inputs, each op is right."
     if both_files:
         yield "Both files ran in opscope's runtime, so this does not show that an engine runs them correctly."
+    yield from _small_difference(answer)
     yield from _remarks(answer, 1)
     inputs = [
         each
@@ -122,16 +125,34 @@ def _no_difference(answer: Answer, weights: bool) -> Iterator[Block]:
         yield _expected_input(answer, tensor)
 
 
+def _small_difference(answer: Answer) -> Iterator[Block]:
+    """A changed epsilon can stay within the tolerance on one input. Engines and narrow types err that much anyway."""
+    run, sides = answer.run, answer.run.sides
+    if run.reference_run.by_engine or run.job.precision or sides.is_quantised or sides.has_half_precision:
+        return
+    measured = (pair for pair in run.pairs.values() if pair.verdict in (Verdict.AGREES, Verdict.ROUNDING))
+    first = next((pair for pair in measured if pair.measures.unmasked > _BEYOND_ROUNDING), None)
+    own = first and Isolator(sides, run.pairs).own(first.tensor)
+    if own and (error := min(own.error, own.measures.unmasked)) > _BEYOND_ROUNDING:
+        text = (
+            f"A small difference begins at {_where(answer, own.tensor)}. Its error of {show_number(error, 2)} is more "
+            f"than float32 rounding explains; --tolerance {_BEYOND_ROUNDING:g} looks into it."
+        )
+        yield Line(text, "warning", op_index(answer, own.tensor))
+
+
 def _expected_input(answer: Answer, tensor: int) -> str:
-    value = answer.run.sides.actual.values[tensor]
-    found, kind = stats(value.real), f"{show_shape(value.shape)} {value.dtype.name}"
+    value, declared = answer.run.sides.actual.values[tensor], answer.run.job.model.tensors[tensor].shape
+    is_free = declared is not None and None in declared
+    found, kind = stats(value.real), f"{show_shape(declared if is_free else value.shape)} {value.dtype.name}"
     if value.layout and value.rank == 4:
         kind += f" {value.layout}"
     if value.quant:
         kind += f" (scale {value.quant.scale[0]:.6g}, zero point {value.quant.zero_point[0]})"
-    given = f"; this run gave it values from {show_number(found.min, 3)} to {show_number(found.max, 3)}" * bool(
-        value.size
-    )
+    low, high = show_number(found.min, 3), show_number(found.max, 3)
+    values = f"the value {low}" if found.min == found.max else f"values from {low} to {high}"
+    sized = f"{show_shape(value.shape)}, with " if is_free else ""
+    given = f"; this run gave it {sized}{values}" if value.size else ""
     return f"The model expects {answer.run.job.model.labels[tensor]!r} as {kind}{given}."
 
 
@@ -141,7 +162,7 @@ def _difference(answer: Answer, fault: Fault, weights: bool) -> Iterator[Block]:
     title = "No answer, but this differs" if answer.outcome is Outcome.NO_ANSWER else "First difference"
     if fault.likeliest is not None and fault.likeliest != pair.tensor:
         title = "Likeliest fault"
-    elif in_range and fault.likeliest is None:
+    elif in_range and fault.likeliest is None and not answer.own:
         title = "First tensor that is proven wrong"
     yield Line(f"{title}: {_where(answer, fault.tensor)}", "heading", op_index(answer, fault.tensor))
     if not in_range or fault.likeliest is not None:

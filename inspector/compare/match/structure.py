@@ -17,10 +17,14 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from inspector.compare.match.values import likeliest_copies
 from inspector.compare.pair import Basis, Likeness, Pairs, Sides
 from runtime.primitives.core import Kind
+from runtime.primitives.quantize import snap
 from runtime.record import NO_WORK, RunRecord, Work
+from runtime.value import Value
 
 MAX_VISITED = 64  # tensors of the reference for each of the model's, which keeps the search linear
 MAX_SOURCES = 4
@@ -30,6 +34,7 @@ SLACK = 1.25  # distances within this factor count as equal
 NEAR = 0.1  # a distance up to which a pair needs no other evidence
 
 LINEAR = frozenset({"add", "sub", "mul", "div", "sqrt", "rsqrt", "reciprocal", "neg", "batch_norm"})
+_CLIPS = frozenset({"relu", "relu6", "clip"})
 
 # What no converter folds away, by precedence within an op. Arithmetic on single elements is not among it.
 _LANDMARKS = {
@@ -202,6 +207,8 @@ class _Follower:
 
     def _candidates(self, tensor: int) -> list[_Candidate]:
         found = {each.origin: each for each in self._named(tensor)}
+        if not self.actual.parents[tensor] and (embeddings := self._looked_up(tensor)):
+            return embeddings
         is_folded = all(map(self.actual.only_moves, linear_chain(self.actual, tensor)[1:]))
         for source, wanted in self.trails[tensor].items():
             if source in self.holder or not wanted.steps:
@@ -223,12 +230,27 @@ class _Follower:
         direct = {each.origin for each in measured if each.routes and each.likeness and self._is_direct(tensor, each)}
         return [each for each in measured if not direct or each.origin in direct or each.named or each.distance < NEAR]
 
+    def _looked_up(self, tensor: int) -> list[_Candidate]:
+        """An input may hold embeddings, where the reference takes tokens and looks them up in a table of its own."""
+        expected = self.expected
+        inputs = [each for each, parents in expected.parents.items() if not parents]
+        lookups = [
+            self._measured(tensor, _Candidate(each))
+            for each in sorted(expected.descendants(inputs, expected.only_moves))
+            if Kind.GATHER in expected.work.get(each, NO_WORK).kinds
+            and each in expected.values
+            and self.sides.same_size(tensor, each)
+        ]
+        return [each for each in lookups if each.distance < math.inf]
+
     def _is_direct(self, tensor: int, candidate: _Candidate) -> bool:
         """Whether it comes from the tensor's sources alone, and by no more products.
 
         A sum with a residual branch resembles whatever went into it, and would be taken for a tensor that is far off.
         """
         expected, sources = self.expected, self.trails[tensor]
+        if candidate.origin in sources:
+            return True
         budget = iter(range(MAX_VISITED))
 
         def leads_on(each: int) -> bool:
@@ -257,6 +279,36 @@ class _Follower:
                     yield child, onward
 
     def _named(self, tensor: int) -> list[_Candidate]:
+        """A quantiser drops a ReLU that the range makes needless, and gives its name to the tensor before the range.
+
+        That tensor stands for the ReLU's operand, and the quantised one for its result.
+        """
+        source = self.actual.converted_from(tensor)
+        if source is not None and (activation := self._folded_activation(source)) is not None:
+            return [_Candidate(activation, named=True)]
+        if (activation := self._folded_activation(tensor)) is not None:
+            operand = self.expected.origin[self.expected.parents[activation][0]]
+            return [] if operand in self.settled else [_Candidate(operand, named=True)]
+        return self._of_same_name(tensor)
+
+    def _folded_activation(self, tensor: int) -> int | None:
+        """The reference's activation of this tensor's name, if quantising the tensor does the activation's work."""
+        actual, expected = self.actual, self.expected
+        readers = actual.children.get(tensor, ())
+        if len(readers) != 1 or actual.converted_from(readers[0]) != tensor or tensor not in actual.copies:
+            return None
+        quant = actual.values[readers[0]].quant
+        if quant is None or quant.scale.size != 1 or actual.work.get(tensor, NO_WORK).primitives & _CLIPS:
+            return None
+        for origin in (each.origin for each in self._of_same_name(tensor)):
+            primitives, parents = expected.work.get(origin, NO_WORK).primitives, expected.parents[origin]
+            if primitives and primitives <= _CLIPS and len(parents) == 1 and parents[0] in expected.values:
+                before, after = (Value.of(expected.values[each].real, np.float32) for each in (parents[0], origin))
+                if np.array_equal(snap(before, quant).array, snap(after, quant).array):
+                    return origin
+        return None
+
+    def _of_same_name(self, tensor: int) -> list[_Candidate]:
         """The name of a tensor's last copy counts, since an op that was moved ahead of a reshape leaves a stale one."""
         expected = self.expected
         for copy in reversed(self.actual.copies[tensor][:MAX_RIVALS]):

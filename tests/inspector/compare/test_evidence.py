@@ -17,7 +17,7 @@ from runtime.formats.registry import FORMATS
 from runtime.model import Op
 from samples import FOLDER
 from tests.inspector.compare.comparing import MATRIX, OTHER, built, dumped, first
-from tests.oracles.onnx import make_graph, node, noise
+from tests.oracles.onnx import make_graph, make_model, node, noise, opened
 
 
 def answer(job, reference, **options):
@@ -250,3 +250,21 @@ def test_a_fused_activation_is_not_said_to_be_missing():
     text = answer(job, FOLDER / "stream.onnx")[1]
     assert "clips to the range from 0 to 6 here, and the reference to the range from 0 to Inf" in text
     assert "no activation" not in text
+
+
+def test_a_change_within_the_tolerance_is_not_passed_off_as_rounding():
+    def build(net, factor):
+        net.MatMul(net.MatMul(net.Tanh("x"), MATRIX * factor, name="changed"), OTHER)
+
+    status, text = answer(built(build, 1.0003).job(), built(build, 1).model())
+    assert status == 0 and "A small difference begins at 'changed'" in text and "error of 0.0003" in text
+    assert answer(built(build, 1.0003).job(), built(build, 1).model(), tolerance=1e-4)[0] == 1
+    assert "small difference" not in answer(built(build, 1.000001).job(), built(build, 1).model())[1]
+
+
+def test_free_dimensions_and_given_inputs_are_told_as_they_are():
+    proto = make_model([node("Add", ["x", "z"], ["y"])], {"x": noise(4, 6), "z": noise(4, 6)}, ["y"])
+    proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    comparison = compare(Job(opened(proto), InputOptions(arrays={"x": np.ones((4, 6), np.float32)})), opened(proto))
+    assert "expects 'x' as ?×6 float32; this run gave it 4×6, with the value 1." in comparison.report(24).text()
+    assert [note.partition(",")[0] for note in comparison.notes] == ["For the inputs that were not given"]

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from inspector.compare.diff import compare
+from inspector.compare.match.structure import structural_pairs
 from inspector.compare.pair import Basis, Sides
 from inspector.compare.run import Settings, compare_run
 from inspector.references.base import Claim, ReferenceRun, Trust
 from inspector.references.inputs import match_names
 from runtime.load import load
-from runtime.record import RunRecord
+from runtime.record import RunRecord, record_run
 from runtime.value import Quantization, Value
 from tests.inspector.compare.comparing import MATRIX, OTHER, built, dumped, first, partners
 from tests.inspector.compare.mutations import nameless
@@ -265,3 +266,43 @@ def test_a_few_elements_could_agree_by_chance(to, size, by_value):
     reference = built(build, lambda net, x: net.Add(x, x), shape=(size,))
     pairs = compare(model.job(), renamed(reference)).report().data["pairs"]
     assert (("twice", "value") in [(pair["tensor"], pair["paired_by"]) for pair in pairs]) == by_value
+
+
+def noisy_then_quantised(net, name, zero_point):
+    """Earlier layers of a real int8 model leave this much noise, so that values alone cannot pair a tensor."""
+    product = net.MatMul("x", MATRIX + 0.6 * noise(6, 6, seed=9), name=name)
+    steps = net.QuantizeLinear(product, 0.1, zero_point, name="steps")
+    return net.DequantizeLinear(steps, 0.1, zero_point)
+
+
+def test_an_activation_that_a_quantiser_folded_into_the_range_is_not_lost_in_noise():
+    def quantised(net):
+        steps = net.QuantizeLinear(net.Add(noisy_then_quantised(net, "product", np.int8(0)), 3.0, name="clipped"), 0.1)
+        net.MatMul(net.DequantizeLinear(steps, 0.1), OTHER, name="y")
+
+    def reference(net):
+        net.MatMul(net.Relu(net.Add(net.MatMul("x", MATRIX, name="product"), 3.0, name="sum"), name="clipped"), OTHER)
+
+    found = partners(built(quantised, shape=(64, 6)), built(reference, shape=(64, 6)).model())
+    assert (found["steps"], found["clipped"], found["quantizelinear4"]) == ("product", "sum", "clipped")
+
+
+def test_an_input_of_embeddings_is_paired_with_the_lookup_in_a_table_that_was_rounded_otherwise():
+    table, tokens = noise(20, 6), np.int64([3, 1, 4, 15])
+    model, reference = built(lambda net: net.MatMul(net.Tanh("x", name="inner"), OTHER)), Net(4)
+    model.inputs["x"], reference.inputs["x"] = np.round(table[tokens] * 3) / 3, tokens
+    reference.MatMul(reference.Tanh(reference.Gather(table, "x", name="embedded"), name="ref.inner"), OTHER)
+    sides = Sides(record_run(model.job().stepper()), record_run(reference.job().stepper()), 1e-3)
+    found = {
+        sides.actual.labels[i]: sides.expected.labels[each.reference] for i, each in structural_pairs(sides, {}).items()
+    }
+    assert (found["x"], found["inner"]) == ("embedded", "ref.inner")
+
+
+def test_a_bias_that_the_reference_lacks_is_not_compared_with_its_scale():
+    def build(net, *bias, epsilon):
+        net.LayerNormalization("x", 1 + noise(6), *bias, epsilon=epsilon)
+
+    model = built(lambda net: build(net, np.zeros(6), epsilon=0.5))
+    text = compare(model.job(), built(lambda net: build(net, epsilon=1e-5)).model()).report().text()
+    assert "agrees with the reference's" in text and "differs by" not in text
