@@ -25,7 +25,8 @@ def driver_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "engine_options",
         multiple=True,
         metavar="KEY=VALUE",
-        help="A setting of the engine, such as threads=4, precision=fp16, optimization=basic or delegate=none.",
+        help="A setting of the engine, such as threads=4, precision=low for MNN, optimization=basic for onnxruntime, "
+        "or delegate=none for LiteRT.",
     )
     @click.option(
         "--timeout",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import shlex
+import sys
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,7 +52,8 @@ def _loaded(path: Path, version: FileVersion | None) -> CompiledTokenizer:
     try:
         from tokenizers import Tokenizer
     except ImportError as error:
-        raise UsageError("--prompt needs the tokenizers package: pip install 'opscope[text]'.") from error
+        command = shlex.join([sys.executable, "-m", "pip", "install", "tokenizers"])
+        raise UsageError(f"--prompt needs the tokenizers package. Install it with `{command}`.") from error
     description = read_json(path)
     try:
         _check_ids(description)
