@@ -12,8 +12,8 @@ from inspector.report import Report
 from runtime.errors import OpscopeError
 
 if TYPE_CHECKING:
-    from inspector.comparing import DiffResult, capture, diff
-    from inspector.session import Session
+    from inspector.api.diff import DiffResult, capture, diff
+    from inspector.api.session import Session
 
     open = Session
 
@@ -23,7 +23,7 @@ __all__ = ["DiffResult", "OpscopeError", "Report", "Session", "capture", "diff",
 def __getattr__(name: str) -> Any:
     """The command line imports this package too, and should not wait for what it will not use."""
     if name in ("Session", "open"):
-        return import_module("inspector.session").Session
+        return import_module("inspector.api.session").Session
     if name in ("DiffResult", "capture", "diff"):
-        return getattr(import_module("inspector.comparing"), name)
+        return getattr(import_module("inspector.api.diff"), name)
     raise AttributeError(name)

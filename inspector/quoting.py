@@ -1,8 +1,12 @@
 """How names are written at the debugger's prompt."""
 
 import keyword
+import re
 
 from runtime.model import Model
+
+# Not shlex, which would eat the backslashes of a Windows path.
+_WORD = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\S+""")
 
 
 def quoted(model: Model, tensor: int) -> str:
@@ -15,3 +19,8 @@ def quoted(model: Model, tensor: int) -> str:
 
 def unquoted(name: str) -> str:
     return name[1:-1] if len(name) > 1 and name[0] == name[-1] and name[0] in "`'\"" else name
+
+
+def words_of(text: str) -> list[str]:
+    """Split a command's arguments at the spaces outside quotes."""
+    return [unquoted(word) for word in _WORD.findall(text)]

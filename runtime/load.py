@@ -6,10 +6,10 @@ from pathlib import Path
 
 from runtime.errors import FileError, OpscopeError
 from runtime.formats.files import map_file
-from runtime.formats.foreign import foreign_by_contents, foreign_by_extension, foreign_by_path
 from runtime.formats.format import Format
 from runtime.formats.registry import FORMATS
 from runtime.formats.tflite.bundles import is_bundle, open_bundle
+from runtime.formats.unsupported import foreign_by_contents, foreign_by_extension, foreign_by_path
 from runtime.graph.scopes import with_scopes
 from runtime.graph.validate import validated
 from runtime.model import Model

@@ -14,8 +14,8 @@ from textual.widgets import Static
 
 from runtime.text import Line, cells, fitted, printable
 from widgets.canvas import Canvas
-from widgets.ink import PLAIN, Ink, ink, width_of
 from widgets.palette import Palette, palette_of
+from widgets.styled_text import PLAIN, Ink, ink, width_of
 
 _BOLD = Style(bold=True)
 

@@ -7,8 +7,8 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from widgets.ink import PLAIN, Ink, strip_of
 from widgets.palette import Palette, palette_of
+from widgets.styled_text import PLAIN, Ink, strip_of
 
 
 class Canvas(Widget):

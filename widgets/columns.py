@@ -5,8 +5,8 @@ from rich.style import Style
 
 from runtime.display.rows import Reading, TensorFacts
 from runtime.text import fitted
-from widgets.ink import PLAIN, Ink
 from widgets.palette import Palette, shade
+from widgets.styled_text import PLAIN, Ink
 
 LAYOUT, USAGE, REFS, READING = 6, 8, 8, 9
 _SHORT_USAGES = {"CONSTANT": "CONST", "TRAINABLE": "TRAIN"}

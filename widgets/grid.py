@@ -8,8 +8,8 @@ from rich.style import Style
 from runtime.text import show_number
 from runtime.value import Array
 from widgets.heat import BAD
-from widgets.ink import PLAIN, Ink, ink
 from widgets.palette import Palette
+from widgets.styled_text import PLAIN, Ink, ink
 
 CURSOR = Style(reverse=True, bold=True)
 FLOAT_WIDTH = 10

@@ -14,7 +14,7 @@ from rich.style import Style
 
 from runtime.text import show_number
 from runtime.value import Array
-from widgets.ink import Ink, ink
+from widgets.styled_text import Ink, ink
 
 LEVELS = 33
 MAX_AVERAGED = 1 << 20  # a larger plane is sampled first, to keep the screen quick

@@ -11,9 +11,9 @@ from runtime.layout import batch_channel_area
 from runtime.text import fitted, show_bytes
 from runtime.value import show_shape
 from widgets.grid import CURSOR, number_cell, window
-from widgets.ink import PLAIN, Ink, beside, ink, wrapped
 from widgets.keys import bound
 from widgets.palette import Palette
+from widgets.styled_text import PLAIN, Ink, beside, ink, wrapped
 from widgets.tensor_canvas import TensorCanvas
 
 CELL = 8

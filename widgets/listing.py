@@ -11,9 +11,9 @@ from runtime.display.rows import GraphRow, Widths
 from runtime.text import cells, fitted
 from widgets import columns
 from widgets.columns import cell
-from widgets.ink import PLAIN, Ink, ink, sized, strip_of, width_of
 from widgets.palette import Palette, palette_of
 from widgets.scroller import Scroller
+from widgets.styled_text import PLAIN, Ink, ink, sized, strip_of, width_of
 
 _SIZE_CELLS = (10, 13, 13)  # for a module's ops, parameters and FLOPs
 _BOLD = Style(bold=True)

@@ -17,11 +17,11 @@ from textual.strip import Strip
 from runtime.display.rows import GraphRow, Reading
 from runtime.text import cells, fitted
 from widgets import columns
-from widgets.ink import PLAIN, Ink, ink, sized, width_of
 from widgets.keys import bound
 from widgets.listing import breadcrumb_line
 from widgets.map_layout import PORT, BoxSize, MapLayout, in_columns, lay_out
 from widgets.palette import Palette, palette_of, shade
+from widgets.styled_text import PLAIN, Ink, ink, sized, width_of
 
 MAX_NAME = 28
 _BOLD = Style(bold=True)

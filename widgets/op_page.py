@@ -8,9 +8,9 @@ from runtime.display.op_card import Neighbour, OpCard, Operand
 from runtime.display.target import Target
 from runtime.text import cells, fitted
 from widgets.columns import cell, name_cell
-from widgets.ink import PLAIN, Ink, beside, flowed, ink, width_of, wrapped
 from widgets.page import Link, PageLine
 from widgets.palette import Palette
+from widgets.styled_text import PLAIN, Ink, beside, flowed, ink, width_of, wrapped
 
 TALL = 20  # rows that it takes to draw the boxes above one another
 MIN_BOX = 16

@@ -12,10 +12,10 @@ from textual.strip import Strip
 
 from runtime.display.target import Target
 from runtime.text import Line
-from widgets.ink import PLAIN, Ink, ink, wrapped
 from widgets.keys import bound
 from widgets.palette import Palette, palette_of
 from widgets.scroller import Chosen, Scroller
+from widgets.styled_text import PLAIN, Ink, ink, wrapped
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,8 @@ from runtime.stats import stats
 from runtime.text import cells, fitted, show_number
 from runtime.value import Array
 from widgets.grid import CURSOR, bar, window
-from widgets.ink import PLAIN, Ink, beside, ink, width_of
 from widgets.plane import Plane
+from widgets.styled_text import PLAIN, Ink, beside, ink, width_of
 from widgets.value_context import ValueContext
 
 MAX_RANKED = 100

@@ -15,9 +15,9 @@ from runtime.text import Line, fitted
 from runtime.value import Array, show_shape
 from widgets import heat
 from widgets.columns import cell
-from widgets.ink import PLAIN, Ink, beside, ink, wrapped
 from widgets.page import PageLine, report_lines
 from widgets.palette import Palette
+from widgets.styled_text import PLAIN, Ink, beside, ink, wrapped
 
 SHADES = 4
 

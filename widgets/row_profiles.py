@@ -9,7 +9,7 @@ from runtime.text import cells, fitted
 from runtime.value import Array
 from widgets import heat
 from widgets.grid import CURSOR, FLOAT_WIDTH, number_cell, window
-from widgets.ink import PLAIN, Ink, ink
+from widgets.styled_text import PLAIN, Ink, ink
 from widgets.value_context import ValueContext
 
 MAX_NAME = 14

@@ -12,9 +12,9 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from runtime.display.target import Target
-from widgets.ink import PLAIN, Ink, strip_of
 from widgets.keys import bound
 from widgets.palette import palette_of
+from widgets.styled_text import PLAIN, Ink, strip_of
 
 
 class Chosen(Message):

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from runtime.display.rows import SearchHit
 from runtime.text import cells
 from widgets.columns import cell
-from widgets.ink import Ink, ink
 from widgets.palette import palette_of
 from widgets.scroller import Scroller
+from widgets.styled_text import Ink, ink
 
 MEASURED = 50  # matches that decide the widths of the columns
 

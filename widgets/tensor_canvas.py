@@ -5,9 +5,9 @@ from typing import Any, ClassVar, TypeVar
 
 from runtime.display.snapshot import Snapshot
 from widgets.canvas import Canvas
-from widgets.ink import Ink, wrapped
 from widgets.palette import Palette
 from widgets.plane import Plane
+from widgets.styled_text import Ink, wrapped
 
 MAX_REMEMBERED = 256
 

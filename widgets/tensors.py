@@ -12,10 +12,10 @@ from runtime.display.target import Target
 from runtime.text import show_bytes
 from widgets import columns
 from widgets.columns import cell
-from widgets.ink import PLAIN, Ink
 from widgets.keys import bound
 from widgets.palette import palette_of
 from widgets.scroller import Chosen, Scroller
+from widgets.styled_text import PLAIN, Ink
 
 ORDERS = ("#", "tensor", "size", "shape", "type", "layout", "usage", "refs")
 

@@ -15,13 +15,13 @@ from runtime.display.snapshot import Snapshot, bars
 from runtime.text import fitted, short, show_number
 from widgets.grid import bar_list, grid
 from widgets.heat import Scale, ScaleKind
-from widgets.ink import PLAIN, Ink, beside, flowed, ink, width_of, wrapped
 from widgets.keys import bound
-from widgets.maps import MIN_MAP_WIDTH, channel_maps, plane_maps, shows_colour
 from widgets.palette import Palette, palette_of
 from widgets.plane import Plane
+from widgets.plane_images import MIN_MAP_WIDTH, channel_maps, plane_maps, shows_colour
 from widgets.ranking import moved_in_ranking, ranked, ranking
 from widgets.row_profiles import row_profiles
+from widgets.styled_text import PLAIN, Ink, beside, flowed, ink, width_of, wrapped
 from widgets.tensor_canvas import TensorCanvas
 from widgets.value_context import ValueContext
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from inspector.analysis.size_probes import Dimension, Lock, LockKind, Shapes, Trial, attempt, is_same
+from inspector.analysis.size_propagation import Dimension, Lock, LockKind, Shapes, Trial, attempt, is_same
 from inspector.analysis.size_search import SizeSearch, doubled, is_spatial
 from inspector.job import Job
 from inspector.quoting import quoted

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, permutations, product
 
-from inspector.analysis.size_probes import Dimension, LockKind, Shapes, attempt, dimensions
+from inspector.analysis.size_propagation import Dimension, LockKind, Shapes, attempt, dimensions
 from inspector.job import Job
 from runtime.call import adopt
 from runtime.errors import ShapeError

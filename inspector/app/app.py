@@ -12,6 +12,7 @@ from textual.screen import Screen
 from inspector.app import keys
 from inspector.app.command_line import CommandLine, Mode, export_command
 from inspector.app.command_palette import CommandProvider
+from inspector.app.command_runner import CommandFinished, CommandRunner
 from inspector.app.graph import GraphArea
 from inspector.app.messages import OpenPrompt, Outdated, RunCommand, Say
 from inspector.app.panes import PaneTabs
@@ -19,16 +20,15 @@ from inspector.app.panes.memory import MemoryPane
 from inspector.app.panes.output import OutputPane
 from inspector.app.panes.tensors import TensorsPane
 from inspector.app.panes.value import ValuePane
-from inspector.app.runner import CommandFinished, CommandRunner
 from inspector.app.search import SearchView
 from inspector.app.split import WIDE, Split
 from inspector.app.status import RunStatus
 from inspector.app.worker import SerialWorker, WorkDone
 from inspector.debugger.commands import CommandContext, Quit, execute
 from inspector.debugger.core import Debugger, Interrupted
-from inspector.debugger.places import places_meant
 from inspector.debugger.reload import change_notice
 from inspector.debugger.static_analysis import StaticAnalysis
+from inspector.debugger.stop_places import places_meant
 from inspector.debugger.views.op import slots_of
 from inspector.quoting import quoted
 from inspector.report import Report

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from inspector.debugger.core import Debugger
-from inspector.debugger.interpret import interpret
 from inspector.debugger.iterations import iteration_written
+from inspector.debugger.tensor_roles import interpret
 from inspector.debugger.views.tensors import shape_text
 from inspector.debugger.views.values import titled
 from runtime.display.interpretation import Interpretation, ValueMode

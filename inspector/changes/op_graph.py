@@ -11,7 +11,7 @@ from functools import cache, cached_property
 import networkx as nx
 import numpy as np
 
-from inspector.analysis.auxiliary import Auxiliary, auxiliary_ops
+from inspector.analysis.auxiliary_ops import Auxiliary, auxiliary_ops
 from inspector.compare.match.structure import landmark
 from runtime.call import ControlFlow, run_op
 from runtime.errors import NotKnownYet, OpscopeError

@@ -10,9 +10,9 @@ from inspector.check.finding import Finding, Problem
 from inspector.check.half_precision import RangeChecker
 from inspector.check.nonfinite import NonFiniteDetector
 from inspector.check.op_runs import OpRun, op_runs
-from inspector.check.origins import find_origin
+from inspector.check.operand_sources import find_origin
 from inspector.check.outputs import examples_of, is_wrong, unexpected_outputs, worst_output, wrong_output
-from inspector.check.recurrence import StateRestartDetector
+from inspector.check.recurrent_state import StateRestartDetector
 from inspector.check.weights import used_as_bounds
 from inspector.inputs.sequence import CarriedState
 from inspector.job import Job, Run

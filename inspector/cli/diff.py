@@ -21,18 +21,18 @@ from inspector.cli.options import (
     tell_assumptions,
 )
 from inspector.cli.tolerance_option import tolerance_option
-from inspector.compare.app_input import diagnose
 from inspector.compare.bug_report import bug_report
+from inspector.compare.caveats import Outcome
 from inspector.compare.comparison import Comparison
 from inspector.compare.diff import compare
-from inspector.compare.evidence import Outcome
+from inspector.compare.input_buffer import diagnose
 from inspector.export.atomic_write import check_file_target, write_text
 from inspector.job import Job
 from inspector.references.base import ReferenceFailure
-from inspector.references.engine import EngineReference
+from inspector.references.driver_process import DriverOptions
+from inspector.references.engine_reference import EngineReference
 from inspector.references.failure import failure_as_markdown, failure_report
 from inspector.references.kinds import open_reference
-from inspector.references.process import DriverOptions
 from inspector.report import Report
 from runtime.display.scores import ClassNames
 from runtime.errors import UsageError

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from inspector.references.process import DEFAULT_TIMEOUT, PYTHON_VARIABLE, DriverOptions, parse_settings
+from inspector.references.driver_process import DEFAULT_TIMEOUT, PYTHON_VARIABLE, DriverOptions, parse_settings
 
 DRIVER_OPTIONS = ("python", "engine_options", "timeout")
 

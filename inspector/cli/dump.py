@@ -13,7 +13,7 @@ from inspector.cli.options import FILE, jobs_option, json_option, show, takes_jo
 from inspector.export.kinds import GRAPH_KINDS, KINDS, TEST_FOLDER_KINDS, export, kind_of, matching
 from inspector.export.run_export import ExportChoice, export_run, export_sequence, is_constant
 from inspector.job import Job
-from inspector.references.process import DriverOptions
+from inspector.references.driver_process import DriverOptions
 from inspector.report import Report
 from runtime.errors import UsageError
 from runtime.text import Line
@@ -88,7 +88,7 @@ def _export_runs(output: Path, job: Job, choice: ExportChoice, executor: Executo
 
 def _export_from_engine(output: Path, job: Job, choice: ExportChoice, driver: DriverOptions) -> Report:
     from inspector.compare.engine_tensors import EngineTensors
-    from inspector.references.engine import EngineReference
+    from inspector.references.engine_reference import EngineReference
 
     if job.precision:
         raise UsageError("--precision is opscope's simulation. With --engine, give the engine's own: -E precision=...")

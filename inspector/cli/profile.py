@@ -8,8 +8,8 @@ from inspector.cli.memory_option import memory_option
 from inspector.cli.options import FILE, json_option, show, takes_job, tell, tell_assumptions
 from inspector.job import Job
 from inspector.references.base import ReferenceFailure
+from inspector.references.driver_process import DriverOptions
 from inspector.references.failure import failure_report
-from inspector.references.process import DriverOptions
 from runtime.errors import UsageError
 from runtime.plan.plan import Plan
 from runtime.planning import make_plan

@@ -8,13 +8,13 @@ from inspector.cli.driver_options import driver_options
 from inspector.cli.memory_option import memory_option
 from inspector.cli.options import FILE, json_option, show, takes_job, tell_assumptions
 from inspector.cli.tolerance_option import tolerance_option
-from inspector.compare.run import Settings
+from inspector.compare.run_comparison import Settings
 from inspector.cut.folder import check_target
 from inspector.job import Job
 from inspector.progress import status_line
 from inspector.reduce.reduction import find_fault, reduce_fault
-from inspector.references.engine import EngineProcess, engine_for
-from inspector.references.process import DriverOptions
+from inspector.references.driver_process import DriverOptions
+from inspector.references.engine_reference import EngineProcess, engine_for
 from runtime.errors import UsageError
 
 

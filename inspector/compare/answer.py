@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from inspector.compare.evidence import Outcome, Remark
+from inspector.compare.caveats import Outcome, Remark
 from inspector.compare.pair import Pair, Pairs
-from inspector.compare.run import RunComparison
+from inspector.compare.run_comparison import RunComparison
 from inspector.compare.summary import Totals
 from inspector.references.base import Reference
 

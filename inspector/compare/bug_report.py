@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from inspector.compare.comparison import Comparison
 from inspector.markdown import fenced
-from inspector.references.model import model_details
+from inspector.references.model_reference import model_details
 from inspector.report import Report
 from runtime.text import printable
 from runtime.value import show_shape

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from inspector.compare.answer import Answer
-from inspector.compare.evidence import Outcome
+from inspector.compare.caveats import Outcome
 from inspector.compare.explain.counterparts import counterpart_op
 from inspector.compare.explain.report import report
 from inspector.compare.isolate import Isolator

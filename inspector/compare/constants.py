@@ -7,7 +7,7 @@ import numpy as np
 
 from inspector.compare.match.structure import linear_chain
 from inspector.compare.pair import Basis, Sides
-from inspector.compare.span import Span, ops_in
+from inspector.compare.suspect_range import Span, ops_in
 from runtime.metrics import is_numeric, measure, numbers
 from runtime.model import Op
 from runtime.primitives.core import Kind

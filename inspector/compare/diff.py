@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from inspector.compare.caveats import Outcome, Remark
 from inspector.compare.comparison import Comparison
-from inspector.compare.evidence import Outcome, Remark
 from inspector.compare.isolate import ranked_by_own_error
-from inspector.compare.run import RunComparison, Settings, compare_run
+from inspector.compare.run_comparison import RunComparison, Settings, compare_run
 from inspector.compare.summary import RunResult, RunSummary, Totals, summarise
 from inspector.inputs.feed import Feed, OriginKind
 from inspector.inputs.sequence import CarriedState

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
-from inspector.compare.run import Settings, compare_run
+from inspector.compare.run_comparison import Settings, compare_run
 from inspector.inputs.feed import Feed
 from inspector.job import Job, Run
 from inspector.references.base import Reference, Trust

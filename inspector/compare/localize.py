@@ -11,9 +11,9 @@ from inspector.compare.constants import compare_constants
 from inspector.compare.elimination import wrong_product
 from inspector.compare.isolate import Isolator
 from inspector.compare.pair import Basis, Pair, Pairs, Sides, Verdict
-from inspector.compare.repairs import Repair, find_repair
-from inspector.compare.span import Span, span
 from inspector.compare.substitution import earlier_fault
+from inspector.compare.suspect_range import Span, span
+from inspector.compare.trial_repairs import Repair, find_repair
 from runtime.model import Op
 from runtime.record import RunRecord, Tick
 

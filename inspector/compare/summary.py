@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from inspector.compare.evidence import (
+from inspector.compare.caveats import (
     Outcome,
     Remark,
     branches_not_run,
@@ -14,7 +14,7 @@ from inspector.compare.evidence import (
     unpaired_sample,
 )
 from inspector.compare.pair import Verdict
-from inspector.compare.run import RunComparison
+from inspector.compare.run_comparison import RunComparison
 from runtime.metrics import class_agreement, is_class_scores, numbers, sqnr
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inspector.compare.excuses import is_cancellation, is_step_rounding, steps_apart
+from inspector.compare.benign_differences import is_cancellation, is_step_rounding, steps_apart
 from inspector.compare.isolate import Isolator
 from inspector.compare.pair import Pair, Pairs, Sides, Verdict
 

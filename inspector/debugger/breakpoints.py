@@ -9,7 +9,7 @@ import numpy as np
 
 from inspector.debugger.expressions import Expression
 from inspector.debugger.history import RunHistory
-from inspector.debugger.places import StopPlace
+from inspector.debugger.stop_places import StopPlace
 from runtime.errors import UsageError
 from runtime.model import Model, Op
 from runtime.value import Opaque, Value, is_float

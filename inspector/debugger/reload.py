@@ -9,7 +9,7 @@ from dataclasses import replace
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import tensor_edits
 from inspector.debugger.expressions import Expression
-from inspector.debugger.places import places_matching
+from inspector.debugger.stop_places import places_matching
 from inspector.job import Job
 from runtime.errors import OpscopeError, UsageError
 from runtime.model import Model, Op

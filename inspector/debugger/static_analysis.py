@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from inspector.analysis.auxiliary import Auxiliary, auxiliary_ops
+from inspector.analysis.auxiliary_ops import Auxiliary, auxiliary_ops
 from inspector.analysis.costs import op_flops
 from inspector.debugger.history import Moment
 from inspector.job import Job

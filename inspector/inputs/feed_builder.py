@@ -13,9 +13,9 @@ from inspector.inputs import audio, images, sources
 from inspector.inputs.assignment import EXAMPLE, Given, assign, find_input, slots_for, split_name
 from inspector.inputs.carry import has_variables, initial_shape, is_cache, usual_pairs
 from inspector.inputs.conversion import Note, Slot, cast
-from inspector.inputs.decoder import Decoder
 from inspector.inputs.feed import Feed, InputOptions, Origin, OriginKind, carried_inputs
 from inspector.inputs.folders import input_folder
+from inspector.inputs.llm_inputs import Decoder
 from inspector.inputs.random_inputs import generate_inputs
 from inspector.inputs.tokenizer import encoded, tokenizer_for
 from runtime.errors import OpscopeError, UsageError

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from inspector.inputs.assignment import split_name
 from inspector.inputs.carry import NONE, has_variables
-from inspector.inputs.decoder import Decoder
 from inspector.inputs.feed import Feed, InputOptions, Origin, OriginKind, carried_inputs
 from inspector.inputs.feed_builder import feed, recordings
 from inspector.inputs.folders import input_folder
+from inspector.inputs.llm_inputs import Decoder
 from inspector.inputs.tokenizer import tokenizer_for
 from runtime.errors import UsageError
 from runtime.model import Model

@@ -12,7 +12,7 @@ import numpy as np
 
 from inspector.inputs import audio, images
 from inspector.inputs.conversion import Note, Slot, cast, check_shape, shape_for
-from inspector.inputs.tables import read_table
+from inspector.inputs.text_tables import read_table
 from inspector.tensor_files import arrays, mnn_folder
 from inspector.tensor_files.reading import read_json, reading, typed_path, unreadable
 from inspector.tensor_files.text import parse_numbers

@@ -11,8 +11,8 @@ from inspector.job import Job
 from inspector.profile.attribution import mnn, onnxruntime
 from inspector.profile.readers.onnxruntime import traced_runs
 from inspector.references.base import Producer
-from inspector.references.engine import EngineProcess, engine_for
-from inspector.references.process import DriverOptions
+from inspector.references.driver_process import DriverOptions
+from inspector.references.engine_reference import EngineProcess, engine_for
 from runtime.errors import FileError, UsageError
 from runtime.load import load
 from runtime.model import Model

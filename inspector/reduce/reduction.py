@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from inspector.compare.run import Settings
+from inspector.compare.run_comparison import Settings
 from inspector.cut.case import checked_case
 from inspector.cut.folder import case_folder, write_arrays
 from inspector.job import Job
@@ -15,7 +15,7 @@ from inspector.reduce.script import write_script
 from inspector.reduce.search import PartSearch
 from inspector.reduce.symptom import Symptom, WrongResults, observe
 from inspector.reduce.trial import TrialCut, Trials
-from inspector.references.engine import EngineProcess
+from inspector.references.engine_reference import EngineProcess
 from inspector.report import Report
 from runtime.errors import OpscopeError
 from runtime.metrics import numbers

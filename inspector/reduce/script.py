@@ -14,7 +14,7 @@ import numpy as np
 
 from inspector.cut.case import CutCase
 from inspector.reduce.symptom import Symptom, WrongResults
-from inspector.references.process import DriverOptions
+from inspector.references.driver_process import DriverOptions
 from runtime.metrics import MASK, is_discrete
 from runtime.value import is_float
 

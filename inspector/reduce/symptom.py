@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from inspector.compare.evidence import unpaired_sample
-from inspector.compare.run import RunComparison, Settings, compare_run
+from inspector.compare.caveats import unpaired_sample
+from inspector.compare.run_comparison import RunComparison, Settings, compare_run
 from inspector.job import Job
 from inspector.references.base import Producer, ReferenceFailure
-from inspector.references.engine import EngineProcess
+from inspector.references.engine_reference import EngineProcess
 
 # A smaller model may show less of an error, but one so much smaller has another cause, such as rounding.
 SMALLEST_SHARE = 0.01

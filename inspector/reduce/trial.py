@@ -4,13 +4,13 @@ import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from inspector.compare.run import Settings
+from inspector.compare.run_comparison import Settings
 from inspector.cut.case import written
 from inspector.cut.parts import Part
 from inspector.inputs.feed import Feed, Origin, OriginKind
 from inspector.job import Job
 from inspector.reduce.symptom import Symptom, is_same, observe
-from inspector.references.engine import EngineProcess
+from inspector.references.engine_reference import EngineProcess
 from runtime.errors import FileError, Unsupported
 from runtime.model import Model
 from runtime.text import plural

@@ -5,7 +5,7 @@ import textwrap
 
 from inspector.job import Job
 from inspector.references.base import ReferenceFailure
-from inspector.references.model import model_details
+from inspector.references.model_reference import model_details
 from inspector.report import Block, Report
 from runtime.formats.registry import FORMATS
 from runtime.record import record_run

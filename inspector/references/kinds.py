@@ -9,12 +9,12 @@ from typing import Any
 from inspector.job import Job
 from inspector.quoting import unquoted
 from inspector.references.base import Reference
-from inspector.references.dump import DumpReference
+from inspector.references.driver_process import DriverOptions, parse_settings
+from inspector.references.dump_reference import DumpReference
 from inspector.references.dumps import is_dump
-from inspector.references.engine import EngineReference
-from inspector.references.model import ModelReference
-from inspector.references.process import DriverOptions, parse_settings
-from inspector.references.pytorch import FunctionReference, ModuleReference
+from inspector.references.engine_reference import EngineReference
+from inspector.references.model_reference import ModelReference
+from inspector.references.pytorch_reference import FunctionReference, ModuleReference
 from inspector.tensor_files.reading import typed_path
 from runtime.errors import FileError, UsageError
 from runtime.load import load

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from inspector.inputs.decoder import Decoder
 from inspector.inputs.feed import Feed, InputOptions
+from inspector.inputs.llm_inputs import Decoder
 from inspector.inputs.sequence import CarriedState
 from inspector.job import Job
 from runtime.model import Model

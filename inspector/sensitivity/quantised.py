@@ -12,7 +12,7 @@ from inspector.check.mixed_precision import Progress
 from inspector.check.nonfinite import has
 from inspector.compare.diff import compare
 from inspector.job import Job
-from inspector.sensitivity.hybrid import HybridRuns
+from inspector.sensitivity.layer_swap import HybridRuns
 from inspector.sensitivity.layers import Boundary, PairedLayer, find_boundaries, find_layers
 from inspector.sensitivity.passes import DataSet
 from inspector.sensitivity.quality import Quality, class_score_outputs, quality_of

@@ -15,7 +15,7 @@ from runtime.call import adopt, bind_arguments, bind_results, call_op, guarded
 from runtime.control import Choice, Closure, Enter, Jump, Result, Update
 from runtime.errors import NotKnownYet, RunError, Unsupported
 from runtime.graph.inferred import UNKNOWN, UNSHAPED, Inference, Inferred, common
-from runtime.graph.visits import Visits
+from runtime.graph.unbounded_loops import Visits
 from runtime.limits import MAX_NESTING
 from runtime.model import Model, Op
 from runtime.value import Opaque, Shape, Value

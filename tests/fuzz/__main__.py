@@ -30,7 +30,7 @@ LIMITS = {"MAX_ELEMENTS": 1 << 16, "MAX_ITERATIONS": 24, "MAX_PIECES": 2000, "MA
 
 GUIDES = {  # the packages and modules whose coverage guides each target
     "weights": ("runtime.formats",),
-    "bundles": ("runtime.formats.archives", "runtime.formats.foreign", "runtime.formats.tflite.bundles", "zipfile"),
+    "bundles": ("runtime.formats.archives", "runtime.formats.unsupported", "runtime.formats.tflite.bundles", "zipfile"),
     "scopes": ("runtime.formats.onnx.origin", "runtime.graph", "runtime.patterns", "inspector.debugger.views"),
     "cuts": ("runtime.formats", "inspector.cut.parts", "inspector.cut"),
     "inputs": ("inspector.inputs", "inspector.tensor_files"),

@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import inspector
-from inspector.references.pytorch import PYTORCH
+from inspector.references.pytorch_reference import PYTORCH
 from inspector.tensor_files.arrays import read_arrays
 from tests.oracles import mnn
 from tests.pytorch.exports import export

@@ -12,9 +12,9 @@ from runtime.text import fitted
 from runtime.value import Layout, Value
 from widgets import heat
 from widgets.grid import bar_list
-from widgets.ink import PLAIN, ink, strip_of
 from widgets.palette import DARK
 from widgets.plane import Plane
+from widgets.styled_text import PLAIN, ink, strip_of
 
 
 def test_a_residual_block_forks_and_joins():

@@ -12,7 +12,7 @@ from inspector.debugger.static_analysis import StaticAnalysis
 from runtime.display.snapshot import has_statistics
 from runtime.plan.plan import PlannedTensor, Raster
 from runtime.plan.region import Region
-from runtime.plan.replay import destinations, replay, sources
+from runtime.plan.run_regions import destinations, replay, sources
 from runtime.text import Line
 from runtime.value import Array
 from widgets.page import Page

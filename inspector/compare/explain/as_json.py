@@ -8,7 +8,7 @@ from inspector.compare.explain.counterparts import location_of
 from inspector.compare.explain.operands import described
 from inspector.compare.localize import Fault
 from inspector.compare.pair import Pair
-from inspector.compare.span import ops_in
+from inspector.compare.suspect_range import ops_in
 
 
 def as_json(answer: Answer, weights: bool) -> dict[str, Any]:

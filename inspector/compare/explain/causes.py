@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from inspector.compare.answer import Answer
-from inspector.compare.excuses import narrowest_choice, steps_apart
+from inspector.compare.benign_differences import narrowest_choice, steps_apart
 from inspector.compare.isolate import Isolator
 from inspector.compare.localize import Fault
 from inspector.compare.pair import NOISE, Pair, Pairs, Sides
-from inspector.compare.run import RunComparison
+from inspector.compare.run_comparison import RunComparison
 from runtime.metrics import measure, numbers
 from runtime.record import NO_WORK, RunRecord
 from runtime.text import plural, show_number

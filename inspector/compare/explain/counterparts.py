@@ -6,8 +6,8 @@ from inspector.compare.constants import constants_of
 from inspector.compare.explain.fused import wrong_part
 from inspector.compare.localize import failed_op
 from inspector.compare.match.structure import landmark, linear_chain
-from inspector.compare.run import RunComparison
-from inspector.compare.span import Span
+from inspector.compare.run_comparison import RunComparison
+from inspector.compare.suspect_range import Span
 from runtime.graph.location import Location, file_name, locate, source_text
 from runtime.model import Op
 from runtime.primitives.core import Kind

@@ -9,7 +9,7 @@ from typing import Any
 from inspector.compare.constants import MAX_OPS, compare_constants, constants_of
 from inspector.compare.match.structure import LINEAR
 from inspector.compare.pair import Sides
-from inspector.compare.span import Span, ops_in
+from inspector.compare.suspect_range import Span, ops_in
 from inspector.report import Block, Row, Table
 from runtime.call import ControlFlow, run_op
 from runtime.errors import NotKnownYet, RunError

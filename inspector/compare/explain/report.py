@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.check.channels import channels_report
 from inspector.compare.answer import Answer
-from inspector.compare.evidence import Outcome
+from inspector.compare.caveats import Outcome
 from inspector.compare.explain.as_json import as_json
 from inspector.compare.explain.causes import causes, shared_scale
 from inspector.compare.explain.counterparts import failure_span, location_of
@@ -17,7 +17,7 @@ from inspector.compare.explain.tables import op_index, own_errors_table, pairs_t
 from inspector.compare.isolate import Isolator
 from inspector.compare.localize import Fault
 from inspector.compare.pair import Pair, Verdict
-from inspector.compare.span import Span, span
+from inspector.compare.suspect_range import Span, span
 from inspector.report import Block, Report
 from runtime.metrics import masked, scaled_errors
 from runtime.stats import stats

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from inspector.compare.answer import Answer
-from inspector.compare.evidence import Outcome
+from inspector.compare.caveats import Outcome
 from inspector.compare.pair import Pair
 from inspector.compare.summary import RunResult
 from inspector.report import Block, Row, Table

@@ -1,6 +1,6 @@
 """The command language. Keys, the prompt, the palette and scripts all come through `execute`."""
 
-from inspector.debugger.commands import changes, cut, data, info, judging, moving, profile, session, stopping
+from inspector.debugger.commands import changes, cut, data, diagnosing, info, moving, profile, session, stopping
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, Quit, execute, repeats
 
 __all__ = [
@@ -11,9 +11,9 @@ __all__ = [
     "changes",
     "cut",
     "data",
+    "diagnosing",
     "execute",
     "info",
-    "judging",
     "moving",
     "profile",
     "repeats",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from inspector.debugger.commands.table import COMMANDS, CommandContext
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import AttributeEdit
-from inspector.debugger.words import words_of
+from inspector.quoting import words_of
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime.errors import UsageError

@@ -7,18 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from inspector.analysis.trace import trace_report
-from inspector.debugger.assignment import assigned, target_and_source
 from inspector.debugger.attribute_edits import attribute_edit, changes_in_words, effect_in_words
 from inspector.debugger.class_names import read_class_names
 from inspector.debugger.commands.table import COMMANDS
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import scope_of
 from inspector.debugger.expressions import Expression
+from inspector.debugger.tensor_edits import assigned, target_and_source
 from inspector.debugger.views.position import position_text
 from inspector.debugger.views.values import evaluated, value_line
-from inspector.debugger.words import words_of
 from inspector.export.kinds import KINDS, export, matching
-from inspector.quoting import quoted, unquoted
+from inspector.quoting import quoted, unquoted, words_of
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime.display.snapshot import has_statistics

@@ -11,7 +11,7 @@ from inspector.debugger.commands.data import element
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext
 from inspector.debugger.core import Debugger
 from inspector.debugger.edits import edited_op, scope_of, tensor_edits
-from inspector.debugger.places import target_named
+from inspector.debugger.stop_places import target_named
 from inspector.debugger.views.folding import Folding, overview
 from inspector.debugger.views.listing import Hiding, Listing, make_outline
 from inspector.debugger.views.op import op_card, op_report

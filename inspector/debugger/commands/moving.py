@@ -6,7 +6,7 @@ from functools import partial
 
 from inspector.debugger.commands.table import COMMANDS, CommandContext, number
 from inspector.debugger.core import Debugger, Stop
-from inspector.debugger.places import StopPlace, places_meant
+from inspector.debugger.stop_places import StopPlace, places_meant
 from inspector.debugger.views.position import stop_report
 from inspector.report import Report
 from runtime.display.target import SelectedModule

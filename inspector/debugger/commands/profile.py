@@ -22,7 +22,7 @@ def profile(debugger: Debugger, text: str) -> Report:
     from inspector.profile.measure import measure
     from inspector.profile.readers import read_profile
     from inspector.profile.report import profile_report
-    from inspector.references.process import DriverOptions, parse_settings
+    from inspector.references.driver_process import DriverOptions, parse_settings
 
     job, (word, *settings) = debugger.job, text.split() or [""]
     if word == "engine" or not (text or debugger.profile):

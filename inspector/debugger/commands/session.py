@@ -4,8 +4,8 @@ from pathlib import Path
 
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, Quit, number
 from inspector.debugger.core import Debugger
-from inspector.debugger.places import target_named
 from inspector.debugger.reload import reloaded
+from inspector.debugger.stop_places import target_named
 from inspector.debugger.views.listing import Hiding, Listing, make_outline
 from inspector.debugger.views.position import position_text
 from inspector.report import Block, Report, Row, Table

@@ -5,7 +5,7 @@ import re
 from inspector.debugger.commands.table import COMMANDS, TOPICS, CommandContext, number
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression
-from inspector.debugger.places import places_meant
+from inspector.debugger.stop_places import places_meant
 from inspector.debugger.views.position import displays_report
 from inspector.report import Report, Row, Table
 from runtime.errors import UsageError

@@ -12,7 +12,7 @@ from runtime.errors import UsageError, unknown_name
 Handler = Callable[..., Report]  # takes the debugger, the arguments as text, and a `context` if it has that parameter
 
 # The modules here, in the order that help lists them.
-CHAPTERS = ("moving", "stopping", "data", "cut", "info", "judging", "changes", "profile", "session")
+CHAPTERS = ("moving", "stopping", "data", "cut", "info", "diagnosing", "changes", "profile", "session")
 
 
 class Quit(Exception):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from enum import IntEnum
 
-from inspector.analysis.auxiliary import Auxiliary
+from inspector.analysis.auxiliary_ops import Auxiliary
 from inspector.debugger.core import Debugger
 from inspector.debugger.views.describe import Describer
 from inspector.debugger.views.folding import Folding, TreeRow

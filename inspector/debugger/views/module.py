@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from inspector.analysis.auxiliary import Auxiliary
+from inspector.analysis.auxiliary_ops import Auxiliary
 from inspector.analysis.costs import parameter_count
 from inspector.debugger.static_analysis import OpNotes
 from runtime.display.target import SelectedModule

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from inspector.debugger.core import Debugger
-from inspector.debugger.places import module_target
+from inspector.debugger.stop_places import module_target
 from runtime.display.rows import SearchHit
 from runtime.display.target import Target
 from runtime.graph.location import file_name

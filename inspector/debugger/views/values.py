@@ -12,8 +12,8 @@ from inspector.debugger.attention import STAGES
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression
 from inspector.debugger.functions import TopK
-from inspector.debugger.interpret import interpret, names_for
 from inspector.debugger.iterations import iteration_name, iteration_written
+from inspector.debugger.tensor_roles import interpret, names_for
 from inspector.debugger.views.tensors import shape_text
 from inspector.report import Block, Report, Row, Table
 from runtime.display.interpretation import Detection, Interpretation, ValueMode

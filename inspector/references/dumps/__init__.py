@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from inspector.references.base import ReferenceRun
-from inspector.references.dumps import arrays, driver, mge, mnn, ms
+from inspector.references.dumps import arrays, driver_folder, mge, mnn, ms
 from inspector.references.dumps.entry import as_run
 from inspector.tensor_files import manifest
 from inspector.tensor_files.arrays import holds_arrays, read_arrays, read_npy
@@ -18,8 +18,8 @@ def is_dump(path: Path) -> bool:
 def read_dump(path: Path, model: Model, run: int | None = None) -> ReferenceRun:
     """Each tensor there, with the tensor of the model that its name points to."""
     folder = (manifest.run_paths(path) or {}).get(run, path) if run is not None and path.is_dir() else path
-    if driver.is_driver_dump(folder):
-        return driver.read(folder, model)
+    if driver_folder.is_driver_dump(folder):
+        return driver_folder.read(folder, model)
     if holds_arrays(path):
         return as_run(arrays.read(read_arrays(path, run=run), model))
     if not path.is_dir():

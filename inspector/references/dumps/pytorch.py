@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from inspector.references.base import Claim, ReferenceRun, Trust
-from inspector.references.dumps.pytorch_work import operands_read, work_of
+from inspector.references.dumps.pytorch_primitives import operands_read, work_of
 from inspector.references.inputs import match_names, match_rest
 from runtime.metrics import is_numeric
 from runtime.model import Model, Op, SourceLine, Trait

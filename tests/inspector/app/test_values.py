@@ -5,7 +5,7 @@ import numpy as np
 
 from inspector.app.panes.value import ValuePane
 from inspector.debugger.core import Debugger
-from inspector.debugger.interpret import interpret
+from inspector.debugger.tensor_roles import interpret
 from inspector.job import Job
 from runtime.display.scores import ClassNames
 from runtime.display.snapshot import Snapshot

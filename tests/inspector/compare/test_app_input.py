@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from inspector.compare.app_input import diagnose
+from inspector.compare.input_buffer import diagnose
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from runtime.errors import FileError

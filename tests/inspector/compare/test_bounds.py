@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from inspector.compare.diff import compare
-from inspector.compare.run import Settings, compare_run
+from inspector.compare.run_comparison import Settings, compare_run
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from inspector.references.dumps import read_dump

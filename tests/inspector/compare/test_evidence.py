@@ -7,7 +7,7 @@ import pytest
 
 from inspector.compare.diff import compare
 from inspector.compare.explain.operands import unequal_attributes
-from inspector.compare.run import Settings, compare_run
+from inspector.compare.run_comparison import Settings, compare_run
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from inspector.references.dumps import read_dump

@@ -8,7 +8,7 @@ import pytest
 from inspector.compare.diff import compare
 from inspector.compare.match.structure import structural_pairs
 from inspector.compare.pair import Basis, Sides
-from inspector.compare.run import Settings, compare_run
+from inspector.compare.run_comparison import Settings, compare_run
 from inspector.references.base import Claim, ReferenceRun, Trust
 from inspector.references.inputs import match_names
 from runtime.load import load

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from inspector.session import Session
+from inspector.api.session import Session
 from runtime.errors import UsageError
 from runtime.formats.registry import FORMATS
 from runtime.load import load

@@ -15,8 +15,8 @@ from inspector.compare.diff import compare
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
 from inspector.parallel import process_pool
-from inspector.references.engine import ENGINES, EngineProcess, EngineReference
-from inspector.references.process import DriverOptions
+from inspector.references.driver_process import DriverOptions
+from inspector.references.engine_reference import ENGINES, EngineProcess, EngineReference
 from runtime.metrics import measure
 from runtime.record import record_run
 from samples import FOLDER

@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 
-from inspector.references import process
+from inspector.references import driver_process
 from inspector.references.base import ReferenceFailure
-from inspector.references.process import DriverOptions, DriverProcess, DriverScript
+from inspector.references.driver_process import DriverOptions, DriverProcess, DriverScript
 from runtime.errors import UsageError
 
 SCRIPT = """
@@ -80,6 +80,6 @@ def test_a_missing_engine_is_named_with_the_command_that_installs_it(started):
 
 
 def test_settings_are_read_whatever_their_case_and_spaces():
-    assert process.parse_settings(["Threads = 4", "delegate=XNNPACK"]) == {"threads": "4", "delegate": "xnnpack"}
+    assert driver_process.parse_settings(["Threads = 4", "delegate=XNNPACK"]) == {"threads": "4", "delegate": "xnnpack"}
     with pytest.raises(UsageError, match="given twice"):
-        process.parse_settings(["threads=1", "THREADS=2"])
+        driver_process.parse_settings(["threads=1", "THREADS=2"])

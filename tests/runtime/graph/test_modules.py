@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inspector.analysis.auxiliary import Auxiliary, auxiliary_ops
+from inspector.analysis.auxiliary_ops import Auxiliary, auxiliary_ops
 from inspector.analysis.costs import op_flops, parameter_count
 from runtime.errors import UsageError
 from runtime.graph.location import locate

@@ -8,7 +8,7 @@ import numpy as np
 from runtime.call import run_op
 from runtime.formats.mnn.binding import bind
 from runtime.model import Graph, Model, Op, Tensor
-from runtime.plan.replay import replay
+from runtime.plan.run_regions import replay
 from runtime.planning import make_plan
 from runtime.value import Layout, Value
 from runtime.weight import Weight

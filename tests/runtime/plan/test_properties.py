@@ -12,7 +12,7 @@ from runtime.layout import packed, unpacked
 from runtime.model import Usage
 from runtime.plan.counts import Counts
 from runtime.plan.region import Axis, Region
-from runtime.plan.replay import replay
+from runtime.plan.run_regions import replay
 from runtime.planning import for_device, make_plan
 from tests.runtime.plan.nets import random_net, replayed, warnings_of
 

@@ -15,7 +15,7 @@ from runtime.model import Usage
 from runtime.plan.compose import Strided, composed
 from runtime.plan.plan import PlannedTensor
 from runtime.plan.region import Axis, Region, View, merged, unrolled
-from runtime.plan.replay import destinations, replay, sources
+from runtime.plan.run_regions import destinations, replay, sources
 from runtime.primitives.move import strides_of
 from runtime.value import Layout
 

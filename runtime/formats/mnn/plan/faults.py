@@ -18,7 +18,7 @@ from runtime.formats.mnn.plan.packing import (
 from runtime.plan.compose import Strided, composed
 from runtime.plan.plan import Command, Convert, PlannedTensor
 from runtime.plan.region import Axis, Region, View, merged
-from runtime.plan.replay import destinations, sources
+from runtime.plan.run_regions import destinations, sources
 from runtime.value import Array
 
 MAX_COMPARED = 1 << 22  # elements; above this, a fusion is judged by its element count alone, and a blit by its ends

@@ -11,7 +11,7 @@ import numpy as np
 
 from inspector.compare.localize import failed_op
 from inspector.compare.match.dump import is_in_order, with_repeats
-from inspector.compare.run import RunComparison
+from inspector.compare.run_comparison import RunComparison
 from inspector.inputs.sources import listed
 from inspector.references.base import Trust
 from runtime.errors import Unsupported

@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from inspector.compare.excuses import is_another_sample, is_tie
+from inspector.compare.benign_differences import is_another_sample, is_tie
 from inspector.compare.localize import Fault, localize
 from inspector.compare.match import match
 from inspector.compare.pair import Pair, Pairs, Sides, Verdict

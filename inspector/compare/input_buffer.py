@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from inspector.compare.buffer_fixes import Correction, best_correction, read_buffer
+from inspector.compare.preprocessing_mistakes import Correction, best_correction, read_buffer
 from inspector.inputs import images
 from inspector.inputs.conversion import Slot
 from inspector.inputs.feed import OriginKind

@@ -6,8 +6,8 @@ import numpy as np
 
 from runtime.value import Array
 from widgets import heat
-from widgets.ink import Ink, beside, flowed, ink
 from widgets.plane import Plane
+from widgets.styled_text import Ink, beside, flowed, ink
 from widgets.value_context import ValueContext
 
 MIN_MAP_WIDTH = 24  # so that the legend fits

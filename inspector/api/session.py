@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inspector.debugger.assignment import replaced
 from inspector.debugger.commands import execute
 from inspector.debugger.core import Debugger, Stop
+from inspector.debugger.tensor_edits import replaced
 from inspector.inputs.from_python import Inputs, input_options
 from inspector.job import Job
 from inspector.report import Report

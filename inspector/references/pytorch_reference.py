@@ -13,10 +13,10 @@ from inspector.inputs import sources
 from inspector.inputs.feed import Feed, OriginKind
 from inspector.job import Job
 from inspector.references.base import Reference, ReferenceFailure, ReferenceRun
-from inspector.references.child import ChildReference
-from inspector.references.dumps import driver
+from inspector.references.child_reference import ChildReference
+from inspector.references.driver_process import DriverOptions, DriverProcess, DriverScript, write_npz
+from inspector.references.dumps import driver_folder
 from inspector.references.inputs import all_inputs
-from inspector.references.process import DriverOptions, DriverProcess, DriverScript, write_npz
 from inspector.tensor_files.reading import reading
 from runtime.errors import UsageError
 from runtime.record import Tick
@@ -44,7 +44,7 @@ class FunctionReference(ChildReference):
                 for feed in feeds:
                     arrays, spare, notes = module_inputs(self._job, feed)
                     with child.dump(arrays, spare=spare, repeat_weights=False) as folder:
-                        run = driver.read(folder, self._job.model, memory, weights)
+                        run = driver_folder.read(folder, self._job.model, memory, weights)
                     self.details = [str(run.producer)]
                     yield replace(run, notes=[*notes, *run.notes])
         except ReferenceFailure as failure:  # Unlike an engine's failure, it says nothing about the model.
@@ -66,7 +66,7 @@ class ModuleReference(Reference):
                 inputs, folder = Path(scratch, "inputs.npz"), Path(scratch, "dump")
                 write_npz(inputs, arrays)
                 runner.dump(str(inputs), str(folder), spare, repeat_weights=False)
-                run = driver.read(folder, self._job.model, memory, weights)
+                run = driver_folder.read(folder, self._job.model, memory, weights)
             self.details = [str(run.producer)]
             yield replace(run, notes=[*notes, *run.notes])
 

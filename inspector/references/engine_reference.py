@@ -7,10 +7,10 @@ from inspector.inputs.carry import has_variables
 from inspector.inputs.feed import Feed
 from inspector.job import Job
 from inspector.references.base import ReferenceFailure, ReferenceRun
-from inspector.references.child import ChildReference
-from inspector.references.dumps import driver
+from inspector.references.child_reference import ChildReference
+from inspector.references.driver_process import DriverOptions, DriverProcess, DriverScript
+from inspector.references.dumps import driver_folder
 from inspector.references.inputs import all_inputs
-from inspector.references.process import DriverOptions, DriverProcess, DriverScript
 from runtime.errors import UsageError, unknown_name
 from runtime.formats.registry import FORMATS
 from runtime.model import Model
@@ -61,7 +61,7 @@ class EngineProcess(DriverProcess):
     def run(self, inputs: Mapping[int, Value], *, inner: bool = True, memory: int = DEFAULT_MEMORY) -> ReferenceRun:
         """Without `inner`, it makes only the plain run, and gives only the inputs and outputs."""
         with self.dump(self.named(inputs), inner=inner) as folder:
-            return driver.read(folder, self._model, memory)
+            return driver_folder.read(folder, self._model, memory)
 
     def named(self, inputs: Mapping[int, Value]) -> dict[str, Array]:
         return {self._model.labels[tensor]: value.array for tensor, value in inputs.items()}
