@@ -65,8 +65,8 @@ def channels_report(
         left, right = (min(int((each.clip(first, last) - first) / (last - first or 1) * BAR), BAR - 1) for each in ends)
         use = [str(columns["levels"][channel]), f"{columns['saturated'][channel]:.1%}"] if quant else []
         bar = "·" * left + "█" * (right - left + 1) + "·" * (BAR - 1 - right)
-        ends = (show_number(end[channel] + 0.0, 3) for end in (low, high))  # Adding zero turns -0 into 0.
-        return Row([str(channel), *ends, *use, bar])
+        limits = (show_number(end[channel] + 0.0, 3) for end in (low, high))  # Adding zero turns -0 into 0.
+        return Row([str(channel), *limits, *use, bar])
 
     shown = columns["channel"]
     if rows and len(shown) > rows // 2:
