@@ -191,7 +191,7 @@ class Job:
     ) -> Mapping[int, Value]:
         """A shape for every tensor that can have one. Where shapes depend on data, this runs the model."""
         inference = inference or self.inference_with(edits)
-        values = {index: each.value for index, each in inference.tensors.items() if each.value is not None}
+        values = inference.known_values()
         stepper = self.stepper(edits)
         ops = (op for graph in self._reachable_graphs() for op in stepper.schedule(graph).ops)
         if all(index in values for op in ops for index in op.writes):

@@ -158,6 +158,11 @@ class Model:
     def ops_of(self, graph: int) -> Iterator[Op]:
         return (self.ops[index] for index in self.graphs[graph].ops)
 
+    @property
+    def signature(self) -> str | None:
+        """The name of the signature that runs, if the model has any."""
+        return next((name for name, graph in self.signatures.items() if graph == self.entry), None)
+
     def with_signature(self, name: str) -> Model:
         if name not in self.signatures:
             raise unknown_name("signature", name, self.signatures)

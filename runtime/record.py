@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from runtime.errors import RunError
 from runtime.execute import Step, Stepper
+from runtime.grouping import grouped
 from runtime.metrics import is_discrete, is_numeric
 from runtime.model import Op, Trait
 from runtime.primitives.core import Application, Kind, recording
 from runtime.spill import Spill
 from runtime.value import Shape, Value, is_float
 
-K = TypeVar("K")
 Tick = Callable[[], None]  # It is called after each step, and may raise to interrupt the run.
 
 DEFAULT_MEMORY = 1 << 30
@@ -64,6 +64,10 @@ class RunRecord:
     def only_moves(self, tensor: int) -> bool:
         """Whether its op did nothing but move or convert data."""
         return self.work.get(tensor) == NO_WORK
+
+    @property
+    def failed_op(self) -> Op | None:
+        return self.stepper.model.ops[self.failure.op] if self.stepper and self.failure else None
 
     @cached_property
     def has_edges(self) -> bool:
@@ -161,13 +165,6 @@ def _is_exact(source: Value, result: Value) -> bool:
     if is_float(result.dtype):
         return not is_float(source.dtype) or result.dtype.itemsize >= min(source.dtype.itemsize, 4)
     return is_discrete(source) and (result.dtype.kind != "b" or source.dtype.kind == "b")
-
-
-def grouped(items: Iterable[tuple[K, int]]) -> dict[K, list[int]]:
-    groups: dict[K, list[int]] = {}
-    for key, item in items:
-        groups.setdefault(key, []).append(item)
-    return groups
 
 
 def taped(stepper: Stepper) -> Iterator[tuple[Step, list[Application]]]:

@@ -1,28 +1,16 @@
-"""Running a model again, whole or in part, with some of its tensors replaced."""
+"""Running a part of a recorded run again, with some of its tensors replaced."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from runtime.call import ControlFlow, run_op
 from runtime.errors import NotKnownYet, RunError
-from runtime.execute import Stepper, Substitute
 from runtime.metrics import is_numeric
 from runtime.model import Op
 from runtime.primitives.quantize import quantize, snap
-from runtime.record import RunRecord, Tick
+from runtime.record import RunRecord
 from runtime.value import Array, Value, is_float
-
-
-def replay(stepper: Stepper, substitute: Substitute, tick: Tick) -> dict[int, Value]:
-    """What each op computes when the ops after it read substitutes in place of its results."""
-    own = dict(stepper.inputs)
-    with suppress(RunError):  # The plain run reports an op that cannot run.
-        for step in stepper.substituting(substitute).steps():
-            own.update(step.written)
-            tick()
-    return own
 
 
 def replay_part(

@@ -1,5 +1,6 @@
 """Text that is safe to show, and numbers as people read them. Light enough for the command line to import."""
 
+import re
 from dataclasses import dataclass
 from unicodedata import east_asian_width
 
@@ -22,6 +23,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def without_colours(log: str) -> str:
+    """The output of another program without its ANSI colour codes."""
+    return re.sub(r"\x1b\[[0-9;]*m", "", log)
 
 
 def cells(text: str) -> int:
@@ -63,6 +69,12 @@ def show_number(number: float, digits: int = 4) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    """The first few names in quotes, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more or "none"
 
 
 def _scaled(count: float, base: int, units: tuple[str, ...]) -> str:

@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Static
 
-from runtime.text import Line, cells, fitted, printable
+from runtime.text import Line, cells, printable, short
 from widgets.canvas import Canvas
 from widgets.palette import Palette, palette_of
 from widgets.styled_text import PLAIN, Ink, ink, width_of
@@ -34,8 +34,8 @@ class StatusBar(Canvas):
     def draw(self, width: int, height: int, palette: Palette) -> list[Ink]:
         """The position matters most, so the rest gives way to it."""
         name, about, position, figures = self._parts
-        name = fitted(name, max(width // 4, 16)).rstrip()
-        position = fitted(position, max(width - cells(name) - 4, 1)).rstrip()
+        name = short(name, max(width // 4, 16))
+        position = short(position, max(width - cells(name) - 4, 1))
         room = width - cells(name) - cells(position) - 6
         figures = (
             figures if len(figures) <= room else figures.partition(",")[0] * (len(figures.partition(",")[0]) <= room)

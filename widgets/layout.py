@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from runtime.display.memory_map import MemoryMap, unravel
 from runtime.display.snapshot import Snapshot, share
 from runtime.layout import batch_channel_area
-from runtime.text import fitted, show_bytes
+from runtime.text import short, show_bytes
 from runtime.value import show_shape
 from widgets.grid import CURSOR, number_cell, window
 from widgets.keys import bound
@@ -75,7 +75,7 @@ class LayoutView(TensorCanvas, can_focus=True):
         sizes += f" ({share(1 - value.size / memory.size)} padding)" if memory.size > value.size else ""
         lines = [
             [
-                ink(fitted(snapshot.name, width // 4).rstrip() + f"  {show_shape(value.shape)}", palette.written),
+                ink(short(snapshot.name, width // 4) + f"  {show_shape(value.shape)}", palette.written),
                 ink(f"   {list(self.plane.index)} is at offset {memory.offset(self.plane.index):,}", palette.read),
             ]
         ]

@@ -8,7 +8,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from runtime.display.rows import GraphRow, Widths
-from runtime.text import cells, fitted
+from runtime.text import cells, short
 from widgets import columns
 from widgets.columns import cell
 from widgets.palette import Palette, palette_of
@@ -136,7 +136,7 @@ def _kind(data: GraphRow, fit: ListingColumns, style: Style, palette: Palette) -
     """The details follow the type as far as whole ones fit."""
     indent = " " * min(data.depth * fit.indent, max(fit.widths.kind - 16, 4)) + f"{data.fold:2}" * fit.widths.is_tree
     room = fit.widths.kind - len(indent)
-    kind = fitted(data.kind, room).rstrip()
+    kind = short(data.kind, room)
     details = data.detail.split(", ")
     while details and cells(f"{kind} {', '.join(details)}") > room:
         details.pop()

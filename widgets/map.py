@@ -15,7 +15,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from runtime.display.rows import GraphRow, Reading
-from runtime.text import cells, fitted
+from runtime.text import cells, short
 from widgets import columns
 from widgets.keys import bound
 from widgets.listing import breadcrumb_line
@@ -174,9 +174,9 @@ def _box_lines(box: MapBox, cursor: Style | None, palette: Palette) -> list[Ink]
     look = palette.warning if marks.fails else palette.heading if marks.is_next and not fill else _BOLD
     title = [
         ink(marks.gutter.strip()[-1:] or " ", palette.heading if marks.is_next else palette.warning),
-        ink(fitted(row.kind, MAX_NAME + 12).rstrip(), look),
+        ink(short(row.kind, MAX_NAME + 12), look),
         ink(f" {row.detail}" * bool(row.detail), quiet),
-        ink(f" {fitted(row.name, MAX_NAME).rstrip()}" * bool(row.name)),
+        ink(f" {short(row.name, MAX_NAME)}" * bool(row.name)),
         ink(" NaN" * marks.has_nan, palette.warning),
         ink(f" ⇄ {box.conversion}" * bool(box.conversion), palette.of(4) + _BOLD),
         ink(f" {row.remark}" * bool(row.remark), quiet),

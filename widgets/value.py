@@ -12,7 +12,7 @@ from textual.binding import BindingType
 from runtime.display.interpretation import ValueMode
 from runtime.display.scores import show_probability
 from runtime.display.snapshot import Snapshot, bars
-from runtime.text import fitted, short, show_number
+from runtime.text import short, show_number
 from widgets.grid import bar_list, grid
 from widgets.heat import Scale, ScaleKind
 from widgets.keys import bound
@@ -189,7 +189,7 @@ class ValueStrip(TensorCanvas):
         context = ValueContext(snapshot, self.cursor, palette)
         mode = available_modes(context)[0]
         if height < 4:
-            name = ink(fitted(snapshot.name, 20).rstrip() + "  ", palette.written)
+            name = ink(short(snapshot.name, 20) + "  ", palette.written)
             meaning = snapshot.interpretation
             if meaning.names and (mode is ValueMode.TOP or meaning.detections) and snapshot.first_bad is None:
                 return flowed([[name], *_best_in_words(context)], width)[:1]
@@ -225,7 +225,7 @@ def available_modes(context: ValueContext) -> list[ValueMode]:
 
 def heading(snapshot: Snapshot, width: int, palette: Palette, histogram_rows: int) -> list[Ink]:
     about = snapshot.title.removeprefix(snapshot.name)
-    title = [ink(fitted(snapshot.name, max(width - len(about), 12)).rstrip(), palette.written), ink(about)]
+    title = [ink(short(snapshot.name, max(width - len(about), 12)), palette.written), ink(about)]
     summary = _summary(snapshot, palette)
     lines = [title, *wrapped(summary.text, width, summary.style or PLAIN)]
     lines += (line for detail in snapshot.details for line in wrapped(detail, width, palette.faint))
@@ -253,7 +253,7 @@ def _at_cursor(context: ValueContext) -> list[Ink]:
     if meaning.is_attention and plane.pages is not None and plane.pages == len(plane.shape) - 3:
         parts.append([ink(f"head {plane.index[plane.pages]} of 0–{plane.length(plane.pages) - 1}  ")])
     name = "" if meaning.class_axis is None else meaning.name_of(plane.index[meaning.class_axis])
-    parts.append([ink(f"at {list(plane.index)}{' ' * bool(name)}{fitted(name, 24).rstrip()}: ", palette.faint)])
+    parts.append([ink(f"at {list(plane.index)}{' ' * bool(name)}{short(name, 24)}: ", palette.faint)])
     for source, array in snapshot.sources.items():
         is_shown = source == context.source
         label = "" if len(snapshot.sources) == 1 else f"{'▸' * is_shown}{source} "

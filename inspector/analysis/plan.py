@@ -8,6 +8,7 @@ from inspector.report import Block, Report, Row, Table, first_rows, heading
 from runtime.errors import UsageError
 from runtime.formats.format import EngineBug
 from runtime.formats.registry import FORMATS
+from runtime.grouping import grouped
 from runtime.model import Model
 from runtime.plan.counts import Counts
 from runtime.plan.plan import Command, Plan, PlannedTensor, RasterPath
@@ -47,15 +48,13 @@ def plan_report(model: Model, plan: Plan, shapes: Mapping[int, Value] | None = N
 
 def bug_lines(model: Model, bugs: Iterable[EngineBug]) -> Iterator[Line]:
     """A bug that affects several ops is described once."""
-    struck: dict[str, list[EngineBug]] = {}
-    for bug in sorted(bugs, key=lambda bug: bug.harmless):
-        struck.setdefault(bug.message, []).append(bug)
-    for first, *rest in list(struck.values())[:SHOWN_BUGS]:
+    by_message = grouped((bug.message, bug) for bug in sorted(bugs, key=lambda bug: bug.harmless))
+    for first, *rest in list(by_message.values())[:SHOWN_BUGS]:
         where = f"op {model.ops[first.op].title}" + f" and {len(rest):,} more" * bool(rest)
         yield Line("")
         yield Line(f"Known engine bug, at {where}: {first.message}", "note" if first.harmless else "warning", first.op)
-    if len(struck) > SHOWN_BUGS:
-        yield Line(f"There are {len(struck) - SHOWN_BUGS:,} more; --json lists them all.", "note")
+    if len(by_message) > SHOWN_BUGS:
+        yield Line(f"There are {len(by_message) - SHOWN_BUGS:,} more; --json lists them all.", "note")
 
 
 def describe_plan(plan: Plan) -> str:

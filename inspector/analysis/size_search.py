@@ -46,7 +46,7 @@ class SizeSearch:
     def evaluate(self, inputs: Shapes) -> Candidate:
         self._tick()
         inference = infer(self.model, inputs)
-        values = {index: each.value for index, each in inference.tensors.items() if each.value is not None}
+        values = inference.known_values()
         self._work_left -= len(self.model.ops)
         for index, error in inference.errors.items():
             if isinstance(error.__cause__, ShapeError) and (self._needed is None or index in self._needed):

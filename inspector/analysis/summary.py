@@ -84,7 +84,7 @@ def _complete_shapes(job: Job, inference: Inference) -> dict[int, Value]:
     """The shapes with each free dimension at the size that a run would give it."""
     sized = job.stated_inputs(all_sized=True)
     whole = inference if all(inference[index].value for index in sized) else infer(job.model, sized)
-    return {index: each.value for index, each in whole.tensors.items() if each.value is not None}
+    return whole.known_values()
 
 
 def _modules(model: Model) -> list[Block]:

@@ -11,10 +11,10 @@ from inspector.compare.diff import compare
 from inspector.export.atomic_write import check_folder_target, staged
 from inspector.inputs.from_python import input_options
 from inspector.job import Job
+from inspector.name_matching import match_names, match_rest
 from inspector.references.base import ReferenceFailure
 from inspector.references.driver_process import DEFAULT_TIMEOUT, DriverOptions, parse_settings
 from inspector.references.failure import failure_report
-from inspector.references.inputs import match_names, match_rest
 from inspector.references.kinds import open_reference
 from inspector.references.pytorch_reference import in_this_process
 from inspector.report import Report

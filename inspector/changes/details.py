@@ -11,12 +11,13 @@ from inspector.changes.match import OpMatching
 from inspector.changes.op_graph import OpGraph, grid_key
 from inspector.compare.explain.operands import SPELT_OUT, unequal_settings
 from inspector.compare.match.fingerprint import fingerprint
+from inspector.compare.permutation import squeezed
 from runtime.display.snapshot import describe_quantization
 from runtime.formats.registry import FORMATS
 from runtime.graph.weights import is_weight
+from runtime.grouping import grouped
 from runtime.metrics import is_discrete, is_numeric, numbers
 from runtime.model import Op
-from runtime.record import grouped
 from runtime.text import short, show_number
 from runtime.value import Array, Value, show_shape
 
@@ -126,7 +127,7 @@ def _constant(matching: OpMatching, tensor: int | None, other: int | None, same_
         yield Detail(f"{noun} {_kind(storage[0])} → {_kind(storage[1])}", f"{noun} {storage[0]} → {storage[1]}")
         if is_discrete(before) != is_discrete(after):  # These integers get their scale from another op.
             return
-    same_order = before.shape == after.shape or _squeezed(before) == _squeezed(after)
+    same_order = before.shape == after.shape or squeezed(before.shape) == squeezed(after.shape)
     error = _error(numbers(after), numbers(before).reshape(after.shape)) if same_order else None
     if error == 0 and is_discrete(before) == is_discrete(after):
         if same_type and (before.shape != after.shape or (before.dtype != after.dtype and is_plain)):
@@ -219,7 +220,7 @@ def _results(matching: OpMatching, op: Op, rival: Op, same_type: bool) -> Iterat
 
     def operand_sizes(side: OpGraph, each: Op) -> list[list[int] | None]:
         shapes = (side.shape_of(tensor) for tensor in each.reads if side.source(tensor) in side.main)
-        return [sorted(_squeezed(shape)) if shape else None for shape in shapes]
+        return [sorted(squeezed(shape.shape)) if shape else None for shape in shapes]
 
     for tensor, other in zip(op.writes, rival.writes, strict=False):
         before, after = old.shape_of(tensor), new.shape_of(other)
@@ -249,10 +250,6 @@ def _kind(storage: str) -> str:
 
 def _size(side: OpGraph, tensor: int | None) -> int | None:
     return shape.size if (shape := side.shape_of(tensor)) else None
-
-
-def _squeezed(value: Value) -> list[int]:
-    return [size for size in value.shape if size != 1]
 
 
 def _form(value: Value) -> str:

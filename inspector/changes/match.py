@@ -25,11 +25,11 @@ import numpy as np
 from inspector.changes.op_graph import OpGraph
 from inspector.compare.match.fingerprint import Fingerprint, fingerprint
 from inspector.compare.match.structure import MAX_SOURCES, MAX_VISITED
-from inspector.references.inputs import match_names, match_rest
+from inspector.name_matching import match_names, match_rest
+from runtime.grouping import grouped
 from runtime.metrics import is_numeric, numbers
 from runtime.model import Model
 from runtime.primitives.core import Kind
-from runtime.record import grouped
 
 MIN_DISTINCTIVE = 4  # elements of a weight that can identify its op
 SAME_WEIGHTS = 0.05  # Fingerprints this near are those of one weight, rounded.

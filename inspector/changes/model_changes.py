@@ -83,7 +83,7 @@ def _sized_like(
 
 
 def _graph(model: Model, inputs: Mapping[int, Value]) -> OpGraph:
-    return OpGraph(model, {index: each.value for index, each in infer(model, inputs).tensors.items() if each.value})
+    return OpGraph(model, infer(model, inputs).known_values())
 
 
 def _size(graph: OpGraph) -> ModelSize:

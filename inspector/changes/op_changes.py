@@ -15,9 +15,9 @@ from inspector.changes.match import OpMatching
 from inspector.changes.op_graph import OpGraph
 from inspector.compare.match.structure import LINEAR, MAX_RIVALS
 from runtime.graph.weights import is_weight
+from runtime.grouping import grouped
 from runtime.primitives.core import Kind
 from runtime.primitives.elementwise import UNARY
-from runtime.record import grouped
 from runtime.value import is_float
 
 _ROUNDING = 0.02  # A weight that is no further off has been quantised, and not scaled.

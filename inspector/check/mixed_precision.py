@@ -23,6 +23,7 @@ from inspector.job import Job
 from inspector.report import Block, Report
 from runtime.errors import OpscopeError, RunError
 from runtime.graph.selection import summarise_ops
+from runtime.grouping import grouped
 from runtime.metrics import FLOOR, MASK, is_numeric, numbers
 from runtime.model import Model
 from runtime.patterns import repeat_key
@@ -150,12 +151,10 @@ class KeepSearch:
     def families(self) -> list[Group]:
         """The ops by their module without its layer numbers, the likeliest causes first."""
         ops = self._job.model.ops
-        return self._grouped(self.own_errors, lambda index: repeat_key(ops[index].scope) or index)
+        return self._worst_groups(self.own_errors, lambda index: repeat_key(ops[index].scope) or index)
 
-    def _grouped(self, ops: Iterable[int], key: Callable[[int], Hashable]) -> list[Group]:
-        groups: dict[Hashable, list[int]] = {}
-        for index in sorted(ops, key=lambda index: -self.own_errors[index]):
-            groups.setdefault(key(index), []).append(index)
+    def _worst_groups(self, ops: Iterable[int], key: Callable[[int], Hashable]) -> list[Group]:
+        groups = grouped((key(index), index) for index in sorted(ops, key=lambda index: -self.own_errors[index]))
         return list(map(tuple, groups.values()))
 
     def _short_list(self) -> list[Group]:
@@ -166,7 +165,7 @@ class KeepSearch:
         kept = self._fewest([], families[:count])
         keys: tuple[Callable[[int], Hashable], ...] = (lambda index: ops[index].scope or index, lambda index: index)
         for key in keys:
-            parts = self._grouped(chain(*kept), key)
+            parts = self._worst_groups(chain(*kept), key)
             if len(parts) > len(kept):
                 must_stay = sum(math.isinf(self.own_errors[each[0]]) for each in parts)
                 if must_stay > MAX_PARTS or not self._restores(parts[:MAX_PARTS]):

@@ -188,7 +188,7 @@ def _engine_bugs(job: Job, computed: Mapping[int, Value]) -> Iterator[Finding]:
     model = job.model
     values = {each.index: value for each in model.tensors if (value := each.stored_value())} | dict(computed)
     if not values.keys() >= model.producer.keys():  # The run left out a branch, or it ended early.
-        values = {index: each.value for index, each in job.inference.tensors.items() if each.value} | values
+        values = job.inference.known_values() | values
     for bug in FORMATS[model.format].engine_bugs(model, values):
         if job.needed is None or bug.op in job.needed:
             op, kind = model.ops[bug.op], Problem.CLAMPED if bug.harmless else Problem.ENGINE

@@ -9,7 +9,7 @@ from inspector.report import Block, Report, Row, Table
 from runtime.graph.location import Location, locate
 from runtime.model import Model
 from runtime.patterns import common_glob, repeat_key
-from runtime.text import Line, fitted, plural
+from runtime.text import Line, plural, short
 
 MAX_NAMED = 5
 _ABOUT_THE_ENGINE = (Problem.ENGINE, Problem.CLAMPED)
@@ -127,7 +127,7 @@ def _row(model: Model, alike: Sequence[Finding]) -> Row:
     first = alike[0]
     text = first.reason
     if first.tensor is not None and first.kind not in _ABOUT_THE_ENGINE:
-        text = f"{fitted(model.labels[first.tensor], 40).rstrip()} {text}"
+        text = f"{short(model.labels[first.tensor], 40)} {text}"
     if location := _location(model, first):
         text += f" ({location})"
     if len(alike) > 1:

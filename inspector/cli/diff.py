@@ -22,7 +22,7 @@ from inspector.cli.options import (
 )
 from inspector.cli.tolerance_option import tolerance_option
 from inspector.compare.bug_report import bug_report
-from inspector.compare.caveats import Outcome
+from inspector.compare.caveats import Outcome, RemarkKind
 from inspector.compare.comparison import Comparison
 from inspector.compare.diff import compare
 from inspector.compare.input_buffer import diagnose
@@ -30,7 +30,7 @@ from inspector.export.atomic_write import check_file_target, write_text
 from inspector.job import Job
 from inspector.references.base import ReferenceFailure
 from inspector.references.driver_process import DriverOptions
-from inspector.references.engine_reference import EngineReference
+from inspector.references.engine_reference import ENGINES, EngineReference
 from inspector.references.failure import failure_as_markdown, failure_report
 from inspector.references.kinds import open_reference
 from inspector.report import Report
@@ -149,8 +149,8 @@ def _next_step(comparison: Comparison, reference: Path) -> Iterator[str]:
     """The one command that follows from the finding."""
     job, run = comparison.run.job, comparison.run
     model, other, inputs = typed(job.model.path), typed(reference), given_options(JOB_OPTIONS)
-    bug_only = run.fault is None and any(each.kind == "engine bug" for each in comparison.remarks[:1])
-    has_engine = job.model.format in ("mnn", "onnx", "tflite") and not run.reference_run.by_engine
+    bug_only = run.fault is None and any(each.kind == RemarkKind.ENGINE_BUG for each in comparison.remarks[:1])
+    has_engine = job.model.format in ENGINES and not run.reference_run.by_engine
     if (comparison.agrees or bug_only) and has_engine:
         yield f"To see what the engine computes: opscope diff {model} engine{given_options(FEED_OPTIONS)}"
     again = f"opscope diff {model} {other}{given_options((*JOB_OPTIONS, *DRIVER_OPTIONS, 'tolerance', 'isolate'))}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from inspector.compare.caveats import Outcome, Remark
+from inspector.compare.caveats import Outcome, Remark, RemarkKind
 from inspector.compare.pair import Pair, Pairs
 from inspector.compare.run_comparison import RunComparison
 from inspector.compare.summary import Totals
@@ -25,15 +25,14 @@ class Answer:
         """Findings come first, then gaps in the evidence, then notes."""
         model, totals = self.run.job.model, self.totals
         found = list(totals.remarks)
-        for tensor, words in list((totals.unexercised or {}).items())[:1]:
+        for tensor, (state, advice) in list((totals.unexercised or {}).items())[:1]:
             inputs = "this input" if len(totals.results) == 1 else "every input"
-            advice = "Try an input that gives it values." if words == "is empty" else "`opscope check` finds the cause."
-            message = f"On {inputs}, the output {model.labels[tensor]!r} {words} on both sides, which proves nothing."
-            found.append(Remark("not exercised", Outcome.NO_ANSWER, f"{message} {advice}"))
+            message = f"On {inputs}, the output {model.labels[tensor]!r} {state} on both sides, which proves nothing."
+            found.append(Remark(RemarkKind.NOT_EXERCISED, Outcome.NO_ANSWER, f"{message} {advice}"))
         for op, graph in sorted(totals.branches_not_run or ()):
             name = model.graphs[graph].name or graph
             message = f"The branch {name!r} of op {model.ops[op].title} never ran, so it was not compared."
-            found.append(Remark("branch", Outcome.AGREE, message, op))
+            found.append(Remark(RemarkKind.BRANCH, Outcome.AGREE, message, op))
         return sorted(found, key=lambda remark: _PRECEDENCE.index(remark.outcome))
 
     @cached_property

@@ -6,19 +6,18 @@ Agreeing means that every output was compared, on inputs that exercise the model
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from inspector.compare.localize import failed_op
 from inspector.compare.match.dump import is_in_order, with_repeats
 from inspector.compare.run_comparison import RunComparison
-from inspector.inputs.sources import listed
 from inspector.references.base import Trust
 from runtime.errors import Unsupported
 from runtime.formats.registry import FORMATS
 from runtime.metrics import numbers
 from runtime.model import Trait
-from runtime.text import plural
+from runtime.text import listed, plural
 from runtime.value import is_float
 
 
@@ -28,11 +27,23 @@ class Outcome(StrEnum):
     NO_ANSWER = "no answer"
 
 
+class RemarkKind(StrEnum):
+    FAILURE = "failure"
+    REFERENCE_FAILURE = "reference failure"
+    NOT_COMPARED = "not compared"
+    LOST_OUTPUT = "lost output"
+    RANDOM = "random"
+    ENGINE_BUG = "engine bug"
+    NOT_EXERCISED = "not exercised"
+    BRANCH = "branch"
+    UNREADABLE = "unreadable"
+
+
 @dataclass(frozen=True, slots=True)
 class Remark:
     """Something about a comparison besides its pairs. By its outcome, it is a finding, a gap or only a note."""
 
-    kind: str
+    kind: RemarkKind
     outcome: Outcome
     message: str
     op: int | None = None
@@ -51,15 +62,17 @@ def _failures(run: RunComparison, name: str) -> Iterator[Remark]:
         # An op that opscope lacks says nothing about the model, and neither does an input that both sides refuse.
         is_finding = not other and not isinstance(failure.__cause__, Unsupported)
         outcome, but = (Outcome.DIFFER, f", but {name} runs to its end") if is_finding else (Outcome.NO_ANSWER, "")
-        yield Remark("failure", outcome, f"The model stopped early{but}. {failure}", failure.op)
-    if other and failed_op(run.sides.expected):
-        yield Remark("reference failure", Outcome.NO_ANSWER, f"The reference {name} stopped early. {other}")
+        yield Remark(RemarkKind.FAILURE, outcome, f"The model stopped early{but}. {failure}", failure.op)
+    if other and run.sides.expected.failed_op:
+        yield Remark(RemarkKind.REFERENCE_FAILURE, Outcome.NO_ANSWER, f"The reference {name} stopped early. {other}")
 
 
 def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
     actual, expected, model = run.sides.actual, run.sides.expected, run.job.model
     if not run.wanted:
-        yield Remark("not compared", Outcome.NO_ANSWER, f"{model.path.name} has no outputs, so it computes nothing.")
+        yield Remark(
+            RemarkKind.NOT_COMPARED, Outcome.NO_ANSWER, f"{model.path.name} has no outputs, so it computes nothing."
+        )
     if missing := [each for each in run.wanted if each in actual.values and each not in run.pairs]:
         names = listed([model.labels[each] for each in missing])
         last = next((tensor for tensor in reversed(run.pairs) if tensor in actual.ops and actual.varies(tensor)), None)
@@ -68,7 +81,7 @@ def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
         else:
             how = f"Add it to the reference, or compare a part on purpose, as in --only {model.labels[last]!r}."
         outputs = "output" if len(missing) == 1 else "outputs"
-        yield Remark("not compared", Outcome.NO_ANSWER, f"{name} has nothing for the {outputs} {names}. {how}")
+        yield Remark(RemarkKind.NOT_COMPARED, Outcome.NO_ANSWER, f"{name} has nothing for the {outputs} {names}. {how}")
     if not run.job.only:
         kept = {expected.origin[run.pairs[tensor].reference] for tensor in run.wanted if tensor in run.pairs}
         if lost := [each for each in expected.outputs if each in expected.values and expected.origin[each] not in kept]:
@@ -77,13 +90,13 @@ def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
                 f"The model lacks {plural(len(lost), 'output')} that {name} has: {names}. "
                 "To compare only what it has, name its outputs with --only."
             )
-            yield Remark("lost output", Outcome.DIFFER, message)
+            yield Remark(RemarkKind.LOST_OUTPUT, Outcome.DIFFER, message)
         elif not expected.outputs and not missing and run.wrong is None and (left := _entries_left_over(run)):
             message = (
                 f"The model has nothing for {listed([expected.labels[each] for each in left])} in {name}, so it may "
                 "have lost an output or its last ops. To compare only what it has, name its outputs with --only."
             )
-            yield Remark("lost output", Outcome.NO_ANSWER, message)
+            yield Remark(RemarkKind.LOST_OUTPUT, Outcome.NO_ANSWER, message)
 
 
 def _entries_left_over(run: RunComparison) -> list[int]:
@@ -106,7 +119,7 @@ def _unsampled_randomness(run: RunComparison) -> Iterator[Remark]:
             f"Op {run.sides.actual.ops[tensor].title} samples random numbers, and the reference does not hold them, so "
             f"what follows cannot be compared. Add {run.job.model.labels[tensor]!r} to the reference."
         )
-        yield Remark("random", Outcome.NO_ANSWER, message, run.sides.actual.ops[tensor].index)
+        yield Remark(RemarkKind.RANDOM, Outcome.NO_ANSWER, message, run.sides.actual.ops[tensor].index)
 
 
 def unpaired_sample(run: RunComparison) -> int | None:
@@ -117,18 +130,26 @@ def unpaired_sample(run: RunComparison) -> int | None:
     return next((each for each in random if each not in run.pairs), None)
 
 
-def unexercised_outputs(run: RunComparison) -> dict[int, str]:
-    """The outputs that agree without showing anything, each with words for what it holds on both sides."""
+class Unexercised(NamedTuple):
+    """An output that agrees only because it is empty, NaN or Inf on both sides."""
+
+    state: str  # continues a sentence that begins with the output's name
+    advice: str = "`opscope check` finds the cause."
+
+
+def unexercised_outputs(run: RunComparison) -> dict[int, Unexercised]:
     found = {}
     for tensor in run.wanted:
         if tensor in run.pairs and not run.pairs[tensor].differs:
             value = run.sides.actual.values[tensor]
             if not value.size:
-                found[tensor] = "is empty"
+                found[tensor] = Unexercised("is empty", "Try an input that gives it values.")
             elif is_float(value.dtype) and np.isnan(array := numbers(value)).any():
-                found[tensor] = f"is NaN in {np.isnan(array).sum():,} of its {plural(value.size, 'element')}"
+                found[tensor] = Unexercised(
+                    f"is NaN in {np.isnan(array).sum():,} of its {plural(value.size, 'element')}"
+                )
             elif is_float(value.dtype) and np.isinf(array).all():
-                found[tensor] = "is Inf everywhere"
+                found[tensor] = Unexercised("is Inf everywhere")
     return found
 
 
@@ -139,7 +160,9 @@ def engine_bugs(run: RunComparison) -> list[Remark]:
     bugs = [bug for bug in FORMATS[job.model.format].engine_bugs(job.model, actual.values) if bug.op in ran]
     by_engine = run.reference_run.by_engine
     return [
-        Remark("engine bug", Outcome.AGREE if bug.harmless or by_engine else Outcome.DIFFER, bug.message, bug.op)
+        Remark(
+            RemarkKind.ENGINE_BUG, Outcome.AGREE if bug.harmless or by_engine else Outcome.DIFFER, bug.message, bug.op
+        )
         for bug in bugs
         if not by_engine or run.wrong
     ]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -13,16 +12,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from inspector.compare.caveats import Outcome, Remark
+from inspector.compare.caveats import Outcome, Remark, RemarkKind
 from inspector.compare.comparison import Comparison
 from inspector.compare.isolate import ranked_by_own_error
 from inspector.compare.run_comparison import RunComparison, Settings, compare_run
 from inspector.compare.summary import RunResult, RunSummary, Totals, summarise
-from inspector.inputs.feed import Feed, OriginKind
+from inspector.inputs.feed import OriginKind
 from inspector.inputs.sequence import CarriedState
 from inspector.job import Job, Run
 from inspector.parallel import map_runs, with_progress
-from inspector.references.base import Reference, ReferenceRun
+from inspector.references.base import Lockstep, Reference, ReferenceRun
 from inspector.references.kinds import open_reference
 from runtime.errors import OpscopeError, UsageError
 from runtime.execute import Edits
@@ -85,33 +84,16 @@ def compare(
             raise chosen.error or OpscopeError()
         shown = _compare_alone(chosen.job, other, settings)
     _refuse_other_inputs(shown, other)
-    bugs = {remark.op for remark in totals.remarks if remark.kind == "engine bug" and shown.reference_run.by_engine}
+    bugs = {
+        remark.op for remark in totals.remarks if remark.kind == RemarkKind.ENGINE_BUG and shown.reference_run.by_engine
+    }
     shown = shown.localized(tick, bugs)
     own, ranks = ranked_by_own_error(shown.sides, shown.pairs, tick) if isolate else (None, {})
     return Comparison(other, shown, totals, own, ranks, [*notes, *shown.reference_run.notes])
 
 
-class _Lockstep:
-    """Hands a reference one feed at a time, since each may be made from the run before."""
-
-    def __init__(self, reference: Reference, settings: Settings) -> None:
-        self._feeds: deque[Feed] = deque()
-        self._runs = reference.runs(self._waiting(), settings.tick, settings.memory)
-
-    def _waiting(self) -> Iterator[Feed]:
-        while self._feeds:
-            yield self._feeds.popleft()
-
-    def run(self, feed: Feed) -> ReferenceRun:
-        self._feeds.append(feed)
-        return next(self._runs)
-
-    def close(self) -> None:
-        self._runs.close()
-
-
 def _compare_alone(job: Job, reference: Reference, settings: Settings) -> RunComparison:
-    with closing(_Lockstep(reference, settings)) as other:
+    with closing(Lockstep(reference.runs, settings.tick, settings.memory)) as other:
         return compare_run(job, other.run(job.feed), settings)
 
 
@@ -124,7 +106,7 @@ def _single(job: Job, reference: Reference, settings: Settings, notes: list[str]
         yield summarise(run, reference.name, with_bugs=True), run
         return
     used, skipped = list[str](), list[str]()
-    with closing(_Lockstep(reference, settings)) as other:
+    with closing(Lockstep(reference.runs, settings.tick, settings.memory)) as other:
         for variant in variants:
             expected = other.run(variant.feed)
             if not _is_in_domain(expected) and (used or variant is not variants[-1]):
@@ -155,7 +137,7 @@ def _in_order(job: Job, reference: Reference, settings: Settings, label: str | N
     sequence = job.sequence
     state: CarriedState | None = None
     other_state: CarriedState | None = None
-    with closing(_Lockstep(reference, settings)) as other:
+    with closing(Lockstep(reference.runs, settings.tick, settings.memory)) as other:
         for number in with_progress(range(len(sequence)), len(sequence), label):
             current = job.run(number, state, other_state)
             if current.job is None:
@@ -199,7 +181,9 @@ def _summary_of(reference: Reference, settings: Settings, run: Run) -> RunSummar
 
 def _unreadable(run: Run) -> RunSummary:
     result = RunResult(run.number, run.name, Outcome.NO_ANSWER, math.nan)
-    return RunSummary(result, [Remark("unreadable", Outcome.NO_ANSWER, f"{run.name} was not compared. {run.error}")])
+    return RunSummary(
+        result, [Remark(RemarkKind.UNREADABLE, Outcome.NO_ANSWER, f"{run.name} was not compared. {run.error}")]
+    )
 
 
 def _with_dumped_inputs(job: Job, reference: Reference) -> tuple[Job, list[str]]:

@@ -1,12 +1,10 @@
 """The engine's tensors under the model's names and in its shapes, for `dump --engine`."""
 
-from collections import deque
 from collections.abc import Iterator
 
 from inspector.compare.run_comparison import Settings, compare_run
-from inspector.inputs.feed import Feed
 from inspector.job import Job, Run
-from inspector.references.base import Reference, Trust
+from inspector.references.base import Lockstep, Reference, Trust
 from runtime.record import DEFAULT_MEMORY
 from runtime.replay import like
 from runtime.value import Value
@@ -18,13 +16,11 @@ class EngineTensors:
     """An engine fuses, renames and reorders, so its tensors are paired with the model's as in a comparison."""
 
     def __init__(self, engine: Reference) -> None:
-        self._feeds: deque[Feed] = deque()
-        self._runs = engine.runs(iter(self._feeds.popleft, None), _SETTINGS.tick, _SETTINGS.memory)
+        self._engine = Lockstep(engine.runs, _SETTINGS.tick, _SETTINGS.memory)
         self.notes: dict[str, None] = {}
 
     def __call__(self, job: Job, run: Run | None) -> Iterator[tuple[int, Value]]:
-        self._feeds.append(job.feed)
-        engine = next(self._runs)
+        engine = self._engine.run(job.feed)
         self.notes |= dict.fromkeys([f"These are the tensors of {engine.producer}.", *engine.notes])
         compared, tensors = compare_run(job, engine, _SETTINGS), dict(job.feed.values)
         for tensor, value in compared.sides.actual.values.items():
@@ -38,4 +34,4 @@ class EngineTensors:
         return iter(tensors.items())
 
     def close(self) -> None:
-        self._runs.close()
+        self._engine.close()

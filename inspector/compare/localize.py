@@ -14,8 +14,7 @@ from inspector.compare.pair import Basis, Pair, Pairs, Sides, Verdict
 from inspector.compare.substitution import earlier_fault
 from inspector.compare.suspect_range import Span, span
 from inspector.compare.trial_repairs import Repair, find_repair
-from runtime.model import Op
-from runtime.record import RunRecord, Tick
+from runtime.record import Tick
 
 MAX_NARROWINGS = 4
 
@@ -87,17 +86,13 @@ def _narrowed(sides: Sides, pairs: Pairs, wrong: Pair | None, tick: Tick) -> tup
     """The earliest pair that substitution proves wrong, with the tensors that agreed on the way."""
     result = None
     for _ in range(1 if sides.expected.has_edges else MAX_NARROWINGS):
-        op = sides.actual.ops.get(wrong.tensor) if wrong else failed_op(sides.actual)
+        op = sides.actual.ops.get(wrong.tensor) if wrong else sides.actual.failed_op
         if op is None or (wrong and wrong.error <= sides.tolerance):
             break
         if (found := earlier_fault(sides, pairs, wrong, op, tick)) is None or found[0].agrees:
             break
         wrong, result = found[0], found
     return result
-
-
-def failed_op(record: RunRecord) -> Op | None:
-    return record.stepper.model.ops[record.failure.op] if record.stepper and record.failure else None
 
 
 def _suspects(sides: Sides, pairs: Pairs, around: Span, witnesses: list[int]) -> list[int]:

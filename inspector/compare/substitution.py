@@ -15,10 +15,11 @@ from inspector.compare.match.fingerprint import FingerprintIndex
 from inspector.compare.match.structure import landmark
 from inspector.compare.pair import Basis, Pair, Pairs, Sides, Verdict
 from inspector.compare.permutation import SAME_ORDER, by_layout, sample_positions
+from runtime.grouping import grouped
 from runtime.metrics import measure, numbers
 from runtime.model import Op
 from runtime.primitives.core import Kind
-from runtime.record import NO_WORK, RunRecord, Tick, grouped
+from runtime.record import NO_WORK, RunRecord, Tick
 from runtime.replay import like, replay_part
 from runtime.value import Array, Layout, Value
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from inspector.compare.caveats import (
     Outcome,
     Remark,
+    Unexercised,
     branches_not_run,
     engine_bugs,
     remarks,
@@ -57,7 +58,7 @@ class RunSummary:
     remarks: list[Remark]
     tensors: dict[int, TensorError] = field(default_factory=dict)
     classes: dict[int, ClassScores] = field(default_factory=dict)
-    unexercised: dict[int, str] | None = None  # None if the run did not take place
+    unexercised: dict[int, Unexercised] | None = None  # None if the run did not take place
     branches_not_run: set[tuple[int, int]] | None = None
 
 
@@ -98,8 +99,8 @@ class Totals:
     results: list[RunResult] = field(default_factory=list)
     tensors: dict[int, TensorError] = field(default_factory=dict)
     classes: dict[int, ClassScores] = field(default_factory=dict)
-    remarks: dict[Remark, str] = field(default_factory=dict)  # each with the name of the first run that it is about
-    unexercised: dict[int, str] | None = None  # in every run
+    remarks: dict[Remark, None] = field(default_factory=dict)  # an ordered set
+    unexercised: dict[int, Unexercised] | None = None  # in every run
     branches_not_run: set[tuple[int, int]] | None = None
 
     def add(self, run: RunSummary) -> None:
@@ -108,11 +109,10 @@ class Totals:
             self.tensors[tensor] = self.tensors.get(tensor, TensorError()).merged(error)
         for tensor, scores in run.classes.items():
             self.classes[tensor] = self.classes.get(tensor, ClassScores()).merged(scores)
-        for remark in run.remarks:
-            self.remarks.setdefault(remark, run.result.name)
+        self.remarks |= dict.fromkeys(run.remarks)
         if run.unexercised is not None and run.branches_not_run is not None:
             before = run.unexercised if self.unexercised is None else self.unexercised
-            self.unexercised = {tensor: words for tensor, words in before.items() if tensor in run.unexercised}
+            self.unexercised = {tensor: each for tensor, each in before.items() if tensor in run.unexercised}
             earlier = run.branches_not_run if self.branches_not_run is None else self.branches_not_run
             self.branches_not_run = earlier & run.branches_not_run
 

@@ -29,7 +29,8 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...], *, by_engine: boo
     isolator = Isolator(sides, pairs)
     spoilt = [pair for pair in differing if pair.tensor in wanted]
     # Nothing clears the tensors before an output that has no pair, or before an op that cannot run.
-    open_ends = [tensor for tensor in wanted if tensor not in pairs] + _failed_operands(sides)
+    open_ends = [tensor for tensor in wanted if tensor not in pairs]
+    open_ends += failed.reads if (failed := sides.actual.failed_op) else ()
     harmful = sides.actual.ancestors([*(pair.tensor for pair in spoilt), *open_ends])
     candidates, stepped, gross = list[tuple[Pair, float]](), False, False
     for pair in differing:
@@ -100,8 +101,3 @@ def _is_within_steps(sides: Sides, output: Pair, by_engine: bool) -> bool:
     return (
         output.measures.unmasked <= MAX_OUTPUT_DRIFT if steps is None else bool(np.abs(steps).max() <= MAX_OUTPUT_STEPS)
     )
-
-
-def _failed_operands(sides: Sides) -> list[int]:
-    actual = sides.actual
-    return list(actual.stepper.model.ops[actual.failure.op].reads) if actual.stepper and actual.failure else []

@@ -46,8 +46,9 @@ def reloaded(old: Debugger) -> tuple[Debugger, list[str]]:
 
 def _reopened(job: Job) -> Job:
     model, precision = job.model, job.precision
-    signature = next((name for name, graph in model.signatures.items() if graph == model.entry), None)
-    fresh = Job.open(model.path, job.options, only=[model.labels[tensor] for tensor in job.only], signature=signature)
+    fresh = Job.open(
+        model.path, job.options, only=[model.labels[tensor] for tensor in job.only], signature=model.signature
+    )
     if precision is None:
         return fresh
     kept = (_counterpart(model, model.ops[index], fresh.model) for index in precision.kept)

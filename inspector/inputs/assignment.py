@@ -14,6 +14,7 @@ from runtime.errors import UsageError, unknown_name
 from runtime.limits import MAX_ELEMENTS, MAX_RANK
 from runtime.model import Model
 from runtime.primitives.core import checked_size
+from runtime.text import listed
 from runtime.value import Array, Shape
 
 EXAMPLE = re.compile(r"example:(\d{1,9})")
@@ -82,7 +83,7 @@ def _dimension_size(model: Model, text: str) -> tuple[str, int] | None:
     if not equals or not dimensions or any(text.startswith(f"{each}=") for each in inputs):
         return None
     if name not in dimensions:
-        named = f"The inputs are {_listed(model, model.inputs)}, and their dimensions {sources.listed(dimensions)}."
+        named = f"The inputs are {_listed(model, model.inputs)}, and their dimensions {listed(dimensions)}."
         raise UsageError(f"There is no input or dimension named {name!r}. {named}")
     if len(shape := parse_shape(size)) != 1:
         raise UsageError(f"{name!r} is a dimension, so it takes one size, as in --shape {name}=16.")
@@ -139,7 +140,7 @@ def assign(
     elif missing and archives:
         source, members = next(iter(archives.items()))
         raise UsageError(
-            f"{source} has nothing for input {_listed(model, missing)}; it has {sources.listed(list(members))}. "
+            f"{source} has nothing for input {_listed(model, missing)}; it has {listed(list(members))}. "
             f"Name the source, as in -i {model.labels[missing[0]]}=PATH, or add -i random."
         )
     return {index: given[index] for index in slots if index in given}
@@ -203,4 +204,4 @@ def _shape_targets(model: Model, shape: Shape, needed: Sequence[int]) -> Sequenc
 
 
 def _listed(model: Model, tensors: Sequence[int | None]) -> str:
-    return sources.listed([model.labels[index] for index in tensors if index is not None])
+    return listed([model.labels[index] for index in tensors if index is not None])

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from inspector.inputs.assignment import find_input, names_of
 from inspector.inputs.conversion import Slot
 from inspector.inputs.llm_files import head_size
-from inspector.inputs.sources import listed
 from runtime.errors import UsageError, unknown_name
 from runtime.model import Model, Tensor
+from runtime.text import listed
 from runtime.value import Shape, show_shape
 
 AUTO, NONE = "auto", "none"

@@ -22,7 +22,7 @@ from runtime.errors import OpscopeError, UsageError
 from runtime.model import Model
 from runtime.primitives.core import checked_size
 from runtime.replay import like
-from runtime.text import plural
+from runtime.text import listed, plural
 from runtime.value import Array, Value, show_shape
 
 
@@ -198,7 +198,7 @@ class _FeedBuilder:
             started.append(index)
         if started:
             how = "as zeros" if all(self.values[index].size for index in started) else "empty"
-            self.notes.append(f"The state starts {how}: {sources.listed([self.model.labels[i] for i in started], 2)}.")
+            self.notes.append(f"The state starts {how}: {listed([self.model.labels[i] for i in started], 2)}.")
 
     def _size_stream_inputs(self) -> None:
         """Shape inference cannot size these, since a speech model branches on its rate and on the frame's length."""
@@ -256,7 +256,7 @@ class _FeedBuilder:
         for index, value in following(self.values).items():
             self._put(index, value, OriginKind.FILL, "made to fit the tokens")
         if derived:
-            names = sources.listed([self.model.labels[index] for index in derived])
+            names = listed([self.model.labels[index] for index in derived])
             self.notes.append(f"These inputs are made to fit the tokens: {names}.")
 
     def _note_surprises(self) -> None:

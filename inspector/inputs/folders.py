@@ -8,7 +8,7 @@ from inspector.inputs import audio, images, sources
 from inspector.tensor_files import manifest
 from inspector.tensor_files.reading import reading, unreadable
 from runtime.model import Model
-from runtime.text import plural
+from runtime.text import listed, plural
 
 _MEDIA = (*images.SUFFIXES, *audio.SUFFIXES)
 _MAX_DEPTH = 4  # of the subfolders that are searched, which also ends a loop of links
@@ -27,7 +27,7 @@ class InputFolder:
     def notes(self) -> tuple[str, ...]:
         if not self.skipped:
             return ()
-        names = sources.listed([self.name(each) for each in self.skipped])
+        names = listed([self.name(each) for each in self.skipped])
         return (f"Skipped {plural(len(self.skipped), 'item')} in {self.path} that cannot be an input: {names}.",)
 
 

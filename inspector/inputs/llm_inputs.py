@@ -12,10 +12,10 @@ import numpy as np
 from inspector.inputs.assignment import names_of
 from inspector.inputs.carry import growing_axis, is_cache
 from inspector.inputs.llm_files import MNN_CONFIG, EmbeddingTable
-from inspector.inputs.sources import listed
 from runtime.errors import UsageError
 from runtime.model import Model
 from runtime.primitives.core import checked_size
+from runtime.text import listed
 from runtime.value import Array, Shape, Value, is_float, show_shape
 
 

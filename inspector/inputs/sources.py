@@ -18,6 +18,7 @@ from inspector.tensor_files.reading import read_json, reading, typed_path, unrea
 from inspector.tensor_files.text import parse_numbers
 from runtime.errors import UsageError
 from runtime.layout import padded_size, unpacked
+from runtime.text import listed
 from runtime.value import Array, Layout, is_float, show_shape
 
 FILLS = ("zeros", "ones", "random")
@@ -109,11 +110,6 @@ def fitted(array: Array, slot: Slot, source: str, note: Note, *, loose: bool = F
     if loose and slot.quant and is_float(array.dtype) and (abs(array) < 2**31).all() and (array % 1 == 0).all():
         array = array.astype(np.int64)
     return cast(array, slot, source, note)
-
-
-def listed(names: list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more or "none"
 
 
 def _typed(text: str, slot: Slot, note: Note) -> Array:

@@ -10,6 +10,7 @@ from inspector.analysis.moves import explanation, moves_by_position, op_types
 from inspector.analysis.times import NodeTime, Profile, show_seconds
 from inspector.report import Block, Report, Row, Table, heading
 from runtime.graph.location import locate, source_type
+from runtime.grouping import grouped
 from runtime.model import Model
 from runtime.patterns import Scope, common_glob, repeat_key
 from runtime.text import Line, plural, short
@@ -58,10 +59,8 @@ def _seconds(nodes: Sequence[NodeTime]) -> float:
     return sum(node.seconds for node in nodes)
 
 
-def _grouped(nodes: Sequence[NodeTime], key: Callable[[NodeTime], Hashable]) -> list[list[NodeTime]]:
-    groups: dict[Hashable, list[NodeTime]] = defaultdict(list)
-    for node in nodes:
-        groups[key(node)].append(node)
+def _slowest_groups(nodes: Sequence[NodeTime], key: Callable[[NodeTime], Hashable]) -> list[list[NodeTime]]:
+    groups = grouped((key(node), node) for node in nodes)
     return sorted(groups.values(), key=_seconds, reverse=True)
 
 
@@ -80,9 +79,7 @@ def _parts(model: Model, nodes: Sequence[NodeTime], limit: int) -> list[tuple[st
     done, parts = list[tuple[str, list[NodeTime]]](), [(0.0, Scope(), list(nodes))]
     while parts:
         _, scope, group = heappop(parts)
-        children: dict[Scope, list[NodeTime]] = defaultdict(list)
-        for node in group:
-            children[scope_of(node)[: len(scope) + 1]].append(node)
+        children = grouped((scope_of(node)[: len(scope) + 1], node) for node in group)
         if [*children] == [scope] or ((done or parts) and len(done) + len(parts) + len(children) > limit):
             done.append((".".join(scope), group))
             continue
@@ -98,7 +95,7 @@ class _Tables:
         self.model, self.profile, self.limit = model, profile, limit
 
     def by_type(self, nodes: Sequence[NodeTime]) -> list[Block]:
-        groups = _grouped(nodes, lambda node: node.type)
+        groups = _slowest_groups(nodes, lambda node: node.type)
         return self._table("By type", (">nodes", "type"), [(each, (f"{len(each):,}", each[0].type)) for each in groups])
 
     def by_module(self, nodes: Sequence[NodeTime]) -> list[Block]:
@@ -113,7 +110,7 @@ class _Tables:
             return self._table(title, (">nodes", "module"), rows)
 
         blocks = table("By module", _parts(model, known, self.limit - len(lost)))
-        groups = _grouped(known, lambda node: _module_key(model, node))
+        groups = _slowest_groups(known, lambda node: _module_key(model, node))
         repeats = [(common_glob(model.scopes[node.op or 0] for node in group), group) for group in groups]
         if not model.derive_scopes and any("*" in name for name, _ in repeats):
             blocks += table("By innermost module, with repeats summed", repeats)
@@ -143,7 +140,7 @@ class _Tables:
             return _module_key(model, node) or node.op, kind, moves[node.command or 0].route
 
         rows = []
-        for group in _grouped(rasters, cause):
+        for group in _slowest_groups(rasters, cause):
             _, kind, route = cause(group[0])
             place = common_glob(model.scopes[node.op or 0] for node in group)
             place = str(locate(model, model.ops[group[0].op or 0])) if "*" not in place else place
@@ -220,7 +217,7 @@ def _as_json(model: Model, profile: Profile, nodes: Sequence[NodeTime]) -> dict[
         "adds_up": None if profile.plain_seconds is None else profile.adds_up,
         "unattributed_seconds": _seconds([node for node in nodes if node.op is None]),
         "ops": [*map(node_json, nodes)],
-        "types": [totals(group[0].type, group) for group in _grouped(nodes, lambda node: node.type)],
+        "types": [totals(group[0].type, group) for group in _slowest_groups(nodes, lambda node: node.type)],
         "modules": [totals(".".join(scope), group) for scope, group in modules.items()],
         "notes": list(profile.notes),
     }

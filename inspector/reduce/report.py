@@ -10,7 +10,6 @@ from pathlib import Path
 from inspector.cut.case import CutCase
 from inspector.cut.folder import EXPECTED, INPUTS, case_data, op_count, ops_data, size_text
 from inspector.cut.parts import Part
-from inspector.inputs.sources import listed
 from inspector.markdown import fenced
 from inspector.reduce import script
 from inspector.reduce.privacy import Disclosure
@@ -20,7 +19,7 @@ from runtime.formats.registry import FORMATS
 from runtime.graph.location import locate
 from runtime.graph.shapes import infer
 from runtime.model import Model
-from runtime.text import Line, plural, printable, short, show_number
+from runtime.text import Line, listed, plural, printable, short, show_number
 from runtime.value import show_shape
 
 NAME = "report.md"
@@ -114,10 +113,8 @@ def _without_paths(line: str) -> str:
 
 def _known_bugs(found: Reproducer) -> list[str]:
     model = found.case.model
-    shapes = {index: each.value for index, each in infer(model, found.case.inputs).tensors.items() if each.value}
-    return list(
-        dict.fromkeys(bug.message for bug in FORMATS[model.format].engine_bugs(model, shapes) if not bug.harmless)
-    )
+    shapes = infer(model, found.case.inputs).known_values()
+    return list(dict.fromkeys(bug.message for bug in FORMATS[model.format].harmful_bugs(model, shapes)))
 
 
 def _privacy(found: Reproducer) -> Iterator[str]:

@@ -14,7 +14,8 @@ import numpy as np
 
 from inspector.cut.case import CutCase
 from inspector.reduce.symptom import Symptom, WrongResults
-from inspector.references.driver_process import DriverOptions
+from inspector.references.base import FailureKind
+from inspector.references.driver_process import DriverOptions, child_environment
 from runtime.metrics import MASK, is_discrete
 from runtime.value import is_float
 
@@ -165,7 +166,6 @@ def _absolute_tolerances(case: CutCase, symptom: Symptom, tolerance: float) -> l
 
 
 def _run(path: Path, python: str, timeout: float, symptom: Symptom) -> ScriptRun:
-    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     command, kind = [python, "-u", str(path)], "wrong" if isinstance(symptom, WrongResults) else symptom.kind
     try:
         done = subprocess.run(
@@ -173,14 +173,16 @@ def _run(path: Path, python: str, timeout: float, symptom: Symptom) -> ScriptRun
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=environment,
+            env=child_environment(),
             timeout=timeout,
             check=False,
         )
     except subprocess.TimeoutExpired as error:
-        return ScriptRun((error.stdout or b"").decode(errors="replace"), kind == "hung")
+        return ScriptRun((error.stdout or b"").decode(errors="replace"), kind == FailureKind.HUNG)
     output = done.stdout.decode(errors="replace").replace(f"{path.parent}{os.sep}", "")
-    seen = "aborted" if done.returncode not in (0, 1) else "wrong" if _WRONG in output else "refused"
+    seen = (
+        FailureKind.ABORTED if done.returncode not in (0, 1) else "wrong" if _WRONG in output else FailureKind.REFUSED
+    )
     return ScriptRun(output, done.returncode != 0 and _STARTED in output and seen == kind)
 
 

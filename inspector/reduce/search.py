@@ -66,7 +66,7 @@ class PartSearch:
         if isinstance(original, WrongResults):
             fault = original.run.localized(lambda: None).fault
             return [model.producer[fault.tensor]] if fault and fault.tensor in model.producer else []
-        return [bug.op for bug in FORMATS[model.format].engine_bugs(model, self._trials.values) if not bug.harmless]
+        return [bug.op for bug in FORMATS[model.format].harmful_bugs(model, self._trials.values)]
 
     def _shrunk(self, ops: Ops) -> Ops:
         """Take out half of the ops at a time, then a quarter, and so on until no single one can go."""

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from inspector.compare.caveats import unpaired_sample
 from inspector.compare.run_comparison import RunComparison, Settings, compare_run
 from inspector.job import Job
-from inspector.references.base import Producer, ReferenceFailure
+from inspector.references.base import FailureKind, Producer, ReferenceFailure
 from inspector.references.engine_reference import EngineProcess
 
 # A smaller model may show less of an error, but one so much smaller has another cause, such as rounding.
@@ -61,7 +61,10 @@ def is_same(symptom: Symptom | None, original: Symptom) -> bool:
         return isinstance(symptom, WrongResults) and symptom.error >= SMALLEST_SHARE * min(original.error, 1)
     if not isinstance(symptom, ReferenceFailure) or symptom.summary != original.summary:
         return False
-    return original.kind != "refused" or SequenceMatcher(None, _words(symptom), _words(original)).ratio() >= SAME_WORDS
+    return (
+        original.kind != FailureKind.REFUSED
+        or SequenceMatcher(None, _words(symptom), _words(original)).ratio() >= SAME_WORDS
+    )
 
 
 def _words(failure: ReferenceFailure) -> list[str]:

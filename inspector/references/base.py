@@ -1,9 +1,10 @@
 """The one interface between `diff` and whatever a model is compared with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from inspector.inputs.feed import Feed
 from runtime.errors import OpscopeError
@@ -54,17 +55,23 @@ class ReferenceRun:
     hints: Sequence[str] = ()  # sentences on known causes, which matter only if something differs
 
 
+class FailureKind(StrEnum):
+    REFUSED = auto()
+    ABORTED = auto()
+    HUNG = auto()
+
+
 class ReferenceFailure(OpscopeError):
     """The engine refused the model, aborted or hung. That is a finding about the model, and not bad usage."""
 
-    def __init__(self, summary: str, kind: str, last_words: Sequence[str] = ()) -> None:
+    def __init__(self, summary: str, kind: FailureKind, last_words: Sequence[str] = ()) -> None:
         super().__init__(summary, kind, last_words)  # It may have to come back from another process.
         self.summary, self.last_words = summary, last_words
-        self.kind = kind  # refused, aborted or hung
+        self.kind = kind
         self.run = 0  # the number of the run in which it happened
 
     def __str__(self) -> str:
-        return "\n  ".join([self.summary + " Its last words were:" * bool(self.last_words), *self.last_words])
+        return "\n  ".join([self.summary + " Its last output was:" * bool(self.last_words), *self.last_words])
 
 
 class Reference(ABC):
@@ -84,3 +91,24 @@ class Reference(ABC):
     def own_inputs(self) -> Sequence[Mapping[str, Array]]:
         """For each run of a recording, the inputs that it was made from, by the names of the model's inputs."""
         return ()
+
+
+class Lockstep:
+    """Hands a reference one feed at a time, since each feed may be made from the run before."""
+
+    def __init__(
+        self, runs: Callable[[Iterator[Feed], Tick, int], Generator[ReferenceRun]], tick: Tick, memory: int
+    ) -> None:
+        self._feeds: deque[Feed] = deque()
+        self._runs = runs(self._waiting(), tick, memory)
+
+    def _waiting(self) -> Iterator[Feed]:
+        while self._feeds:
+            yield self._feeds.popleft()
+
+    def run(self, feed: Feed) -> ReferenceRun:
+        self._feeds.append(feed)
+        return next(self._runs)
+
+    def close(self) -> None:
+        self._runs.close()

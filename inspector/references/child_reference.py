@@ -1,20 +1,19 @@
-"""What the references share that run in a child process."""
+"""The base class of references that run in a child process."""
 
 import os
 import threading
 from abc import abstractmethod
-from collections import deque
 from collections.abc import Generator, Iterator
 
 from inspector.inputs.feed import Feed
-from inspector.references.base import Reference, ReferenceRun
+from inspector.references.base import Lockstep, Reference, ReferenceRun
 from runtime.record import Tick
 
 _kept = threading.local()
 
 
 class ChildReference(Reference):
-    """A worker of an executor gets a new copy for each input, but keeps one child, since a child is slow to start."""
+    """An executor's worker gets a new copy for each input. The copies share one child, which is slow to start."""
 
     def __init__(self) -> None:
         self._key, self._is_copy = os.urandom(16), False
@@ -32,10 +31,8 @@ class ChildReference(Reference):
             return
         for feed in feeds:
             if getattr(_kept, "key", None) != self._key:
-                _kept.feeds = deque[Feed]()
-                _kept.runs = self.runs_in_child(iter(_kept.feeds.popleft, None), tick, memory)
+                _kept.child = Lockstep(self.runs_in_child, tick, memory)
             _kept.key = None  # A generator that raises is finished.
-            _kept.feeds.append(feed)
-            run = next(_kept.runs)
+            run = _kept.child.run(feed)
             _kept.key = self._key
             yield run

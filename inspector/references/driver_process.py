@@ -23,9 +23,10 @@ from typing import IO, Any, Self
 
 from inspector.export.request import portable, write_npy
 from inspector.progress import progress_line, status_line
-from inspector.references.base import ReferenceFailure
+from inspector.references.base import FailureKind, ReferenceFailure
 from runtime.errors import UsageError
 from runtime.record import Tick
+from runtime.text import without_colours
 from runtime.value import Array
 
 DRIVERS = Path(__file__).with_name("drivers")
@@ -34,7 +35,6 @@ PYTHON_VARIABLE = "OPSCOPE_PYTHON"
 
 _LAST_LINES, _LAST_BYTES, _LONGEST_LINE = 6, 4000, 1000
 _ROUTINE = re.compile(r"INFO: |The device supports: |CPU Group: ")  # what the engines print whenever they start
-_ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +105,7 @@ class DriverProcess:
         if reply is None:
             self._stop()
             message = f"{title} gave no answer within {self.options.timeout:g} seconds. --timeout sets the limit."
-            raise ReferenceFailure(message, "hung", self._last_words(start))
+            raise ReferenceFailure(message, FailureKind.HUNG, self._last_words(start))
         if not reply:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(5)
@@ -116,7 +116,7 @@ class DriverProcess:
                     f"{self.python} could not run the driver ({_ending(child.returncode)}). {said}".strip()
                 )
             message = f"{title} aborted ({_ending(child.returncode)})."
-            raise ReferenceFailure(message, "aborted", self._last_words(start))
+            raise ReferenceFailure(message, FailureKind.ABORTED, self._last_words(start))
         if "usage" in reply:
             raise UsageError(reply["usage"])
         if "missing" in reply:
@@ -128,7 +128,7 @@ class DriverProcess:
         if "error" in reply:
             words = [*self._last_words(start), *_lines(reply["error"])]
             self._stop()  # An engine that has failed may have spoilt its process.
-            raise ReferenceFailure(f"{title} refused to run it.", "refused", words)
+            raise ReferenceFailure(f"{title} refused to run it.", FailureKind.REFUSED, words)
         return reply["result"]
 
     def write_inputs(self, arrays: Mapping[str, Array]) -> Path:
@@ -153,7 +153,7 @@ class DriverProcess:
     def _start(self) -> subprocess.Popen[bytes]:
         command = [self.python, "-u", str(DRIVERS / "worker.py"), str(self.script.path), str(self.folder)]
         scratch = dict.fromkeys(("TMPDIR", "TEMP"), str(self.folder))  # A child that is killed cannot tidy up.
-        environment = {**os.environ, **scratch, "ORT_DISABLE_TELEMETRY": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        environment = child_environment() | scratch
         try:
             with self._log.open("ab") as log:
                 pipe = subprocess.PIPE
@@ -191,6 +191,11 @@ class DriverProcess:
             return _lines(log.read().decode(errors="replace"))
 
 
+def child_environment() -> dict[str, str]:
+    """The variables for a process that runs an engine. It must send no telemetry and leave no bytecode behind."""
+    return {**os.environ, "ORT_DISABLE_TELEMETRY": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
 def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
     """np.savez would take an input named `file` for its own argument."""
     with zipfile.ZipFile(path, "w") as archive:
@@ -207,7 +212,7 @@ def _forward_lines(source: IO[bytes], lines: SimpleQueue[bytes]) -> None:
 
 
 def _lines(text: str) -> list[str]:
-    lines = (line.strip()[:_LONGEST_LINE] for line in _ESCAPES.sub("", text).splitlines())
+    lines = (line.strip()[:_LONGEST_LINE] for line in without_colours(text).splitlines())
     return [*dict.fromkeys(line for line in lines if line and not _ROUTINE.match(line))][-_LAST_LINES:]
 
 

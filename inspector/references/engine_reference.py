@@ -6,7 +6,7 @@ from dataclasses import replace
 from inspector.inputs.carry import has_variables
 from inspector.inputs.feed import Feed
 from inspector.job import Job
-from inspector.references.base import ReferenceFailure, ReferenceRun
+from inspector.references.base import FailureKind, ReferenceFailure, ReferenceRun
 from inspector.references.child_reference import ChildReference
 from inspector.references.driver_process import DriverOptions, DriverProcess, DriverScript
 from inspector.references.dumps import driver_folder
@@ -53,8 +53,8 @@ class EngineProcess(DriverProcess):
         if model.contents is not None and not _is_whole_file(model, len(model.contents)):
             path = self.folder / f"model.{model.format}"
             path.write_bytes(model.contents)
-        if model.entry and (keys := [name for name, graph in model.signatures.items() if graph == model.entry]):
-            settings["signature"] = keys[0]
+        if model.entry and model.signature is not None:
+            settings["signature"] = model.signature
         self._model = model
         self.call("open", model=str(path.absolute()), settings=settings)
 
@@ -101,7 +101,7 @@ class EngineReference(ChildReference):
         try:
             return engine.run(inputs, inner=not notes, memory=memory)
         except ReferenceFailure as failure:
-            if notes or failure.kind == "hung" or not can_restart:
+            if notes or failure.kind == FailureKind.HUNG or not can_restart:
                 raise
             words = " ".join(failure.last_words[-1:]) or failure.summary
         engine.open(self._job.model)

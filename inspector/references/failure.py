@@ -30,7 +30,7 @@ def failure_report(job: Job, failure: ReferenceFailure, memory: int) -> Report:
         blocks.append(Line(f"opscope cannot run it on this input either. {own.failure}", "warning", own.failure.op))
     elif job.feed.number == failure.run:
         blocks.append(f"opscope runs {model.path.name} to its end on the same input.")
-    bugs = [bug for bug in FORMATS[model.format].engine_bugs(model, own.values) if not bug.harmless]
+    bugs = FORMATS[model.format].harmful_bugs(model, own.values)
     for bug in bugs[:MAX_BUGS]:
         op = model.ops[bug.op]
         blocks.append(Line(f"Known engine bug at op {op.title}: {bug.message}", "warning", bug.op))

@@ -1,7 +1,6 @@
 """Giving a reference model the same inputs as the model, under its own names and in its own layouts and types."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -9,14 +8,13 @@ from inspector.inputs import sources
 from inspector.inputs.assignment import slots_for
 from inspector.inputs.feed import Feed, OriginKind
 from inspector.job import Job
+from inspector.name_matching import Names, match_names, match_rest
 from runtime.call import adopt
 from runtime.errors import UsageError
 from runtime.metrics import is_numeric
 from runtime.model import Model, Tensor
 from runtime.primitives.quantize import quantize
 from runtime.value import Array, Layout, PartialShape, Shape, Value, is_float, show_shape
-
-Names = Mapping[int, Sequence[str]]
 
 
 def reference_inputs(job: Job, reference: Model) -> tuple[dict[int, Value], list[str]]:
@@ -59,37 +57,6 @@ def all_inputs(job: Job, feed: Feed) -> dict[int, Value]:
     """An engine or a module runs whole, so it also needs the inputs that --only leaves out of a feed."""
     rest = {} if feed.values.keys() >= set(job.model.inputs) else Job(job.model, job.options).feed.values
     return {tensor: feed.values.get(tensor) or rest[tensor] for tensor in job.model.inputs}
-
-
-def match_names(names: Names, reference_names: Names) -> dict[int, int]:
-    """Pair inputs or outputs by name: exactly, or else without what converters add, as in `serving_default_a:0`."""
-    found: dict[int, int] = {}
-    for spelling in (str, _undecorated):
-        taken = set(found.values())
-        free = {tensor: each for tensor, each in reference_names.items() if tensor not in taken}
-        named = {spelling(name): tensor for tensor in reversed(free) for name in free[tensor]}
-        for tensor, own in names.items():
-            matches = (named[each] for each in map(spelling, own) if each in named and named[each] not in taken)
-            if tensor not in found and (match := next(matches, None)) is not None:
-                found[tensor] = match
-                taken.add(match)
-    return found
-
-
-def match_rest(
-    found: dict[int, int], tensors: Iterable[int], references: Iterable[int], fits: Callable[[int, int], object]
-) -> None:
-    """Give each tensor that has no partner yet the first free one that fits."""
-    taken = set(found.values())
-    free = dict.fromkeys(each for each in references if each not in taken)
-    for tensor in tensors:
-        if tensor not in found and (match := next((each for each in free if fits(tensor, each)), None)) is not None:
-            found[tensor] = match
-            del free[match]
-
-
-def _undecorated(name: str) -> str:
-    return re.sub(r"^serving_default_|:0$|[\W_]", "", name.lower())
 
 
 def _names(model: Model, tensors: Iterable[int]) -> Names:

@@ -16,8 +16,7 @@ from runtime.value import Value
 
 class ModelReference(Reference):
     def __init__(self, job: Job, model: Model) -> None:
-        entry = next((name for name, graph in job.model.signatures.items() if graph == job.model.entry), None)
-        self._job, self._own = job, Job(model.with_signature(entry) if entry and entry in model.signatures else model)
+        self._job, self._own = job, Job(with_same_signature(model, job.model))
         self.name, self.details = model.path.name, model_details(model)
 
     def runs(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
@@ -36,6 +35,12 @@ class ModelReference(Reference):
             if not self._job.sequence.independent:
                 variables = dict(record.variables)
             yield ReferenceRun(record, notes=notes)
+
+
+def with_same_signature(reference: Model, model: Model) -> Model:
+    """The reference, set to run the signature that the model runs if it has one of that name."""
+    name = model.signature
+    return reference.with_signature(name) if name and name in reference.signatures else reference
 
 
 def model_details(model: Model) -> list[str]:

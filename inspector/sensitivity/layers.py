@@ -15,6 +15,7 @@ import numpy as np
 
 from inspector.sensitivity.quality import relative_error
 from runtime.graph.constants import constant_tensors
+from runtime.grouping import grouped
 from runtime.metrics import is_numeric, numbers
 from runtime.model import Model, Op
 from runtime.value import Array, Shape, Value, is_float
@@ -155,9 +156,7 @@ def find_layers(model: Model, reference: Model, boundaries: list[Boundary]) -> l
     """The boundaries that one op of the reference writes make one layer."""
     by_tensor, references = {each.tensor: each for each in boundaries}, {each.reference for each in boundaries}
     ops_behind, reference_ops_behind = _ops_behind(model, by_tensor), _ops_behind(reference, references)
-    by_op: dict[int, list[Boundary]] = {}
-    for each in boundaries:
-        by_op.setdefault(reference.producer[each.reference], []).append(each)
+    by_op = grouped((reference.producer[each.reference], each) for each in boundaries)
     layers = []
     for results in by_op.values():
         ops = ops_behind([each.tensor for each in results])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from inspector.sensitivity.quality import Quality
+from runtime.grouping import grouped
 from runtime.patterns import Scope, common_scope
 
 Selection: TypeAlias = tuple[int, ...]  # positions in the list of layers, in order
@@ -54,9 +55,7 @@ def rank(scopes: Sequence[Scope], measure: Measure, top: int) -> Ranking:
 def _split(group: Selection, scopes: Sequence[Scope]) -> list[tuple[Scope, Selection]]:
     """The group's submodules and own layers or, where modules do not divide it, runs of neighbouring layers."""
     depth = len(common_scope(scopes[each] for each in group))
-    by_module: dict[Scope, list[int]] = {}
-    for each in group:
-        by_module.setdefault(scopes[each][: depth + 1], []).append(each)
+    by_module = grouped((scopes[each][: depth + 1], each) for each in group)
     own = by_module.pop(scopes[group[0]][:depth], []) if group else []
     size = 1 if len(own) <= 2 * FAN_OUT else -(-len(own) // FAN_OUT)
     parts: list[tuple[Scope, Selection]] = [

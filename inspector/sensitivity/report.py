@@ -14,7 +14,7 @@ from runtime.graph.location import Location, locate
 from runtime.graph.selection import summarise_ops
 from runtime.model import Model, Op
 from runtime.patterns import common_glob, repeat_key
-from runtime.text import Line, fitted, plural, show_number
+from runtime.text import Line, plural, short, show_number
 
 MAX_MODULES = 5
 MAX_NAMED = 3
@@ -137,7 +137,7 @@ def _with_inputs(blocks: list[Block], data: dict[str, Any], quality: Quality, sk
 
 
 def _op_cells(model: Model, op: Op, location: Location) -> list[str]:
-    return [str(op.index), op.type, fitted(op_name(model, op), WIDEST_COLUMN).rstrip(), location.module]
+    return [str(op.index), op.type, short(op_name(model, op), WIDEST_COLUMN), location.module]
 
 
 def _op_data(model: Model, op: Op, location: Location) -> dict[str, Any]:

@@ -49,6 +49,9 @@ class Format:
     # Whether an op's attribute has the value that it would have if the file left it out.
     is_default: Callable[[Op, str], bool] = lambda op, key: False
 
+    def harmful_bugs(self, model: Model, values: Mapping[int, Value]) -> list[EngineBug]:
+        return [bug for bug in self.engine_bugs(model, values) if not bug.harmless]
+
 
 def lazy(name: str) -> Callable[..., Any]:
     """The function `module:function`, imported when it is first called. Readers and op tables are slow to import."""

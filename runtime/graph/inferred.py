@@ -64,6 +64,10 @@ class Inference:
     def __getitem__(self, tensor: int) -> Inferred:
         return self.tensors.get(tensor, UNKNOWN)
 
+    def known_values(self) -> dict[int, Value]:
+        """The tensors whose whole shape is known."""
+        return {index: each.value for index, each in self.tensors.items() if each.value is not None}
+
 
 def common(a: Value, b: Value) -> Value:
     """What two values agree on: everything, only the shape, or nothing."""

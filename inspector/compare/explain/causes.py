@@ -10,6 +10,7 @@ from inspector.compare.isolate import Isolator
 from inspector.compare.localize import Fault
 from inspector.compare.pair import NOISE, Pair, Pairs, Sides
 from inspector.compare.run_comparison import RunComparison
+from runtime.grouping import grouped
 from runtime.metrics import measure, numbers
 from runtime.record import NO_WORK, RunRecord
 from runtime.text import plural, show_number
@@ -98,9 +99,7 @@ def _drift(run: RunComparison, own: Pairs, first: Pair) -> str:
             max(each.measures.unmasked for each in Isolator(sides, run.pairs).pairs_before(first.tensor)), 2
         )
         return f"The op itself is right: on the reference's inputs it agrees. It magnifies an error of {error} in them."
-    by_type: dict[str, list[float]] = {}
-    for tensor, pair in own.items():
-        by_type.setdefault(f"{ops[tensor].type} {ops[tensor].variant}".strip(), []).append(pair.error)
+    by_type = grouped((f"{ops[tensor].type} {ops[tensor].variant}".strip(), pair.error) for tensor, pair in own.items())
     kind, errors = max(by_type.items(), key=lambda item: sum(item[1]))
     largest = ops[max(own.values(), key=lambda pair: pair.error).tensor]
     small = "single quantisation steps" if steps_apart(sides, first) is not None else "small errors"

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from inspector.compare.constants import constants_of
 from inspector.compare.explain.fused import wrong_part
-from inspector.compare.localize import failed_op
 from inspector.compare.match.structure import landmark, linear_chain
 from inspector.compare.run_comparison import RunComparison
 from inspector.compare.suspect_range import Span
@@ -62,9 +61,9 @@ def failure_span(run: RunComparison) -> Span | None:
     """The op that could not run and, on the other side, the ops that read the counterpart of its operand."""
     actual, expected = run.sides.actual, run.sides.expected
     forwards = {pair.tensor: pair.reference for pair in run.pairs.values()}
-    if op := failed_op(actual):
+    if op := actual.failed_op:
         return Span([], _same_place(op, actual, expected, forwards), actual_failed=op)
-    if op := failed_op(expected):
+    if op := expected.failed_op:
         backwards = {reference: tensor for tensor, reference in forwards.items()}
         return Span(_same_place(op, expected, actual, backwards), [], expected_failed=op)
     return None

@@ -19,7 +19,7 @@ from runtime.primitives.core import recording
 from runtime.primitives.elementwise import UNARY
 from runtime.record import NO_WORK, RunRecord
 from runtime.stats import stats
-from runtime.text import fitted, plural, short, show_number
+from runtime.text import plural, short, show_number
 from runtime.value import Value, is_float, show_shape
 
 SPELT_OUT = 8  # A constant up to this size is shown whole.
@@ -55,10 +55,10 @@ def side_by_side(sides: Sides, around: Span, weights: bool) -> Iterator[Block]:
             for key, value in sorted(op.attrs.items(), key=lambda item: _plain(item[0]) not in unequal):
                 yield f"{'≠' if _plain(key) in unequal else ' '} {key} = {value}"
             for name, value in constants_of(record, op).items():
-                yield f"  {fitted(name, 18).rstrip()}: {_summary(value, weights)}"
+                yield f"  {short(name, 18)}: {_summary(value, weights)}"
 
     columns = {
-        title: [fitted(line, COLUMN).rstrip() for line in lines(record, shown)]
+        title: [short(line, COLUMN) for line in lines(record, shown)]
         for title, record, shown in (("model", sides.actual, ops), ("reference", sides.expected, others))
         if shown
     }

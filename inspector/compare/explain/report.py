@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.check.channels import channels_report
 from inspector.compare.answer import Answer
-from inspector.compare.caveats import Outcome
+from inspector.compare.caveats import Outcome, RemarkKind
 from inspector.compare.explain.as_json import as_json
 from inspector.compare.explain.causes import causes, shared_scale
 from inspector.compare.explain.counterparts import failure_span, location_of
@@ -67,7 +67,7 @@ def _remarks(answer: Answer, rows: int | None) -> Iterator[Block]:
         for remark in like[: rows and MAX_LIKE_REMARKS]:
             at = (
                 f"Known engine bug at op {ops[remark.op].title}: "
-                if kind == "engine bug" and remark.op is not None
+                if kind == RemarkKind.ENGINE_BUG and remark.op is not None
                 else ""
             )
             yield Line(at + remark.message, "note" if outcome is Outcome.AGREE else "warning", remark.op)
@@ -90,7 +90,9 @@ def _no_difference(answer: Answer, weights: bool) -> Iterator[Block]:
     if answer.outcome is not Outcome.AGREE:
         kinds = {remark.kind for remark in answer.remarks if remark.outcome is Outcome.DIFFER}
         headline = (
-            "The files agree, but the engine gets this model wrong." if kinds == {"engine bug"} else "They differ."
+            "The files agree, but the engine gets this model wrong."
+            if kinds == {RemarkKind.ENGINE_BUG}
+            else "They differ."
         )
         if answer.outcome is Outcome.NO_ANSWER or any(each.outcome is Outcome.NO_ANSWER for each in answer.remarks[:1]):
             headline = "No answer."

@@ -8,7 +8,7 @@ from inspector.compare.caveats import Outcome
 from inspector.compare.pair import Pair
 from inspector.compare.summary import RunResult
 from inspector.report import Block, Row, Table
-from runtime.text import Line, fitted, plural, show_number
+from runtime.text import Line, plural, short, show_number
 
 NAME_WIDTH = 32
 CHART_WIDTH = 60
@@ -26,7 +26,7 @@ def op_index(answer: Answer, tensor: int) -> int | None:
 
 def _row(answer: Answer, tensor: int, *cells: str) -> Row:
     op, name = answer.run.sides.actual.ops.get(tensor), answer.run.job.model.labels[tensor]
-    start = [str(op.index) if op else "", op.type if op else "input", fitted(name, NAME_WIDTH).rstrip()]
+    start = [str(op.index) if op else "", op.type if op else "input", short(name, NAME_WIDTH)]
     return Row([*start, *cells], op_index(answer, tensor))
 
 
@@ -42,7 +42,7 @@ def pairs_table(answer: Answer, rows: int | None) -> Iterator[Block]:
     shown = _around_first(answer, rows)
     for pair in shown:
         other = run.sides.expected.labels[pair.reference]
-        other = "=" if other == run.job.model.labels[pair.tensor] else fitted(other, NAME_WIDTH).rstrip()
+        other = "=" if other == run.job.model.labels[pair.tensor] else short(other, NAME_WIDTH)
         verdict = "FIRST" if run.fault and pair is run.fault.wrong else "" if pair.agrees else pair.verdict
         lines.append(_row(answer, pair.tensor, *_measures(pair), verdict, other))
     if lines:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from inspector.compare.pair import Basis, Pair, Pairs, Sides
 from inspector.compare.permutation import SAME_ORDER
 from inspector.references.base import Claim, Trust
+from runtime.grouping import grouped
 from runtime.model import Op
-from runtime.record import grouped
 
 MAX_RIVALS = 32  # tensors of one size that a nameless entry is held against
 

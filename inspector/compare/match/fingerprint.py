@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from inspector.compare.pair import MAX_TRIES
+from runtime.grouping import grouped
 from runtime.metrics import MASK, numbers
-from runtime.record import RunRecord, grouped
+from runtime.record import RunRecord
 from runtime.value import Array, Value, is_float
 
 NEIGHBOURS = 16  # on each side in the sorted fingerprints, which keeps a search logarithmic

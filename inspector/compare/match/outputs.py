@@ -7,8 +7,8 @@ from itertools import islice
 from inspector.compare.match.fingerprint import FingerprintIndex
 from inspector.compare.pair import Basis, Pair, Pairs, Sides
 from inspector.compare.permutation import SAME_ORDER, by_layout
-from inspector.references.inputs import match_names, match_rest
-from runtime.record import grouped
+from inspector.name_matching import match_names, match_rest
+from runtime.grouping import grouped
 
 MAX_RIVALS = 16  # free outputs of the right size that one output is held against
 

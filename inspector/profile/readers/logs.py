@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from runtime.text import without_colours
+
 _LOGCAT = r"(?:[\d-]{5,10} [\d:.]+ +(?:\d+ +\d+ )?)?[VDIWE][ /](?:tflite|litert|MNNJNI) *(?:\( *\d+\))?: ?"
 _PREFIX = re.compile(rf"^(?:{_LOGCAT})?(?:INFO: )?")
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _MOST_LOST = 1.0  # percent; the shares in a table are rounded
 
 
 def log_lines(text: str) -> list[str]:
     """Any run of white space becomes one space, since terminals and web pages change it."""
-    return [_PREFIX.sub("", " ".join(line.split())) for line in _COLOURS.sub("", text).split("\n")]
+    return [_PREFIX.sub("", " ".join(line.split())) for line in without_colours(text).split("\n")]
 
 
 def stated(lines: Sequence[str], patterns: Mapping[str, str]) -> Iterator[tuple[str, str]]:

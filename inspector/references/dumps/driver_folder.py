@@ -112,8 +112,9 @@ class _EngineDump:
         is_optimised = "op" in entry  # The optimiser may have given the name to another value.
         if tensor is None and is_optimised and (op := self.ops.get(_TOKEN.sub("", entry["op"]))):
             tensor = in_slot(op.outputs, str(entry["slot"]))
-        if entry.get("padded_channels") and (outline := self._outlines.get(tensor)) and outline.rank == 4:
-            value = Value.of(value.array[:, : outline.shape[1]])
+        inferred = self._shapes.get(tensor) if entry.get("padded_channels") and tensor is not None else None
+        if inferred and inferred.rank == 4:
+            value = Value.of(value.array[:, : inferred.shape[1]])
         if is_optimised and tensor is not None and value.dtype.kind in "iu" and value.dtype.itemsize <= 2:
             tensor = self._quantised(tensor)
         if grid := entry.get("quantization"):
@@ -127,7 +128,7 @@ class _EngineDump:
     def _quantised(self, tensor: int) -> int | None:
         """A fused op of integers has the name of its float op, but gives what is quantised a few ops later."""
         for _ in range(_MAX_FUSED):
-            if (outline := self._outlines.get(tensor)) is None or not is_float(outline.dtype):
+            if (inferred := self._shapes.get(tensor)) is None or not is_float(inferred.dtype):
                 return tensor
             if len(readers := self.model.readers.get(tensor, ())) != 1:
                 break
@@ -135,10 +136,10 @@ class _EngineDump:
         return None
 
     @cached_property
-    def _outlines(self) -> Mapping[int | None, Value]:
+    def _shapes(self) -> Mapping[int, Value]:
         inputs = {tensor: value for tensor, value in self._with_role("input").items() if tensor is not None}
         inference = infer(self.model, {tensor: value.without_data() for tensor, value in inputs.items()})
-        return {tensor: each.value for tensor, each in inference.tensors.items() if each.value}
+        return inference.known_values()
 
 
 def _error(got: Value, want: Value) -> float:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from inspector.name_matching import match_names, match_rest
 from inspector.references.base import Claim, ReferenceRun, Trust
 from inspector.references.dumps.pytorch_primitives import operands_read, work_of
-from inspector.references.inputs import match_names, match_rest
+from runtime.grouping import grouped
 from runtime.metrics import is_numeric
 from runtime.model import Model, Op, SourceLine, Trait
 from runtime.primitives.core import Kind
-from runtime.record import RunRecord, Work, grouped
+from runtime.record import RunRecord, Work
 from runtime.value import Layout, Value
 
 

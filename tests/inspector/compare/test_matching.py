@@ -9,8 +9,8 @@ from inspector.compare.diff import compare
 from inspector.compare.match.structure import structural_pairs
 from inspector.compare.pair import Basis, Sides
 from inspector.compare.run_comparison import Settings, compare_run
+from inspector.name_matching import match_names
 from inspector.references.base import Claim, ReferenceRun, Trust
-from inspector.references.inputs import match_names
 from runtime.load import load
 from runtime.record import RunRecord, record_run
 from runtime.value import Quantization, Value
