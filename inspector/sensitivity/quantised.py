@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from inspector.check.mixed_precision import Progress
 from inspector.check.nonfinite import has
 from inspector.compare.diff import compare
 from inspector.job import Job
+from inspector.references.model_reference import with_same_signature
 from inspector.sensitivity.layer_swap import HybridRuns
 from inspector.sensitivity.layers import Boundary, PairedLayer, find_boundaries, find_layers
 from inspector.sensitivity.passes import DataSet
@@ -72,6 +73,7 @@ class QuantisedSensitivity:
 
 def quantised_sensitivity(data: DataSet, reference: Job, top: int) -> QuantisedSensitivity:
     data.progress("Pairing the two models")
+    reference = replace(reference, model=with_same_signature(reference.model, data.job.model))
     with np.errstate(all="ignore"):
         experiment, notes = _prepared(data.first_job(), reference)
     layers, other = experiment.layers, reference.model

@@ -181,6 +181,20 @@ def test_tflite_patterns_select_the_kept_ops_alone(opscope, tmp_path):
     assert [bool(re.search(pattern, scope)) for scope in scopes] == [False, True, False]
 
 
+def test_the_reference_runs_the_same_signature(opscope, tmp_path):
+    for file, step in (("float.tflite", 2**-20), ("coarse.tflite", 0.5)):
+        net = tflite.Builder()
+        for seed, (key, graph) in enumerate({"encode": net, "decode": tflite.Builder(net)}.items()):
+            weights = np.rint(noise(32, 32, seed=seed) / step) * step
+            graph.op("FULLY_CONNECTED", graph.input(INPUTS[0]), weights, None)
+            net.model.signatureDefs.append(tflite.table("SignatureDef", signatureKey=key, subgraphIndex=graph.index))
+        (tmp_path / file).write_bytes(net.to_bytes())
+    files = tmp_path / "coarse.tflite", tmp_path / "float.tflite"
+    _, out, err = opscope("sensitivity", *files, "--signature", "decode", "--json")
+    assert out, err
+    assert json.loads(out)["keep"] == ["g1t2"]
+
+
 def test_the_half_precision_list_suits_every_input(opscope, tmp_path):
     net = Net(2)
     a, b = net.Split("x", outputs=2)
