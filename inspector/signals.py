@@ -1,4 +1,4 @@
-"""Ending in good order when the process is told to end."""
+"""Cleaning up when the process gets a signal to terminate."""
 
 import signal
 import sys

@@ -41,10 +41,10 @@ class NotKnownYet(Exception):
     """Contents were asked of a value that is only a shape. Shape inference takes this as "unknown"."""
 
 
-def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
-    """The error for a name that is not among `known`, with the nearest ones."""
+def unknown_name(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> UsageError:
+    """The error for a name that is not among `known`. It gives the nearest ones, or else the sentence `otherwise`."""
     names, wanted = list(known), name.lower()
     near = list(islice((other for other in names if wanted in other.lower()), 3))
     near = near or difflib.get_close_matches(name, names, n=3)
-    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
-    return UsageError(f"There is no {kind} named {name!r}.{hint}")
+    hint = f"Did you mean {' or '.join(map(repr, near))}?" if near else otherwise
+    return UsageError(f"There is no {kind} named {name!r}. {hint}".rstrip())

@@ -24,7 +24,7 @@ DEFAULT_MEMORY = 1 << 30
 
 
 class Work(NamedTuple):
-    """What an op computed with, apart from moving and converting data. It is the same in every format."""
+    """The primitives that an op applied and their kinds, without moves and conversions. No format shows in it."""
 
     kinds: frozenset[Kind] = frozenset()
     primitives: frozenset[str] = frozenset()

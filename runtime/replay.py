@@ -60,7 +60,7 @@ def _reads(record: RunRecord, tensor: int) -> Sequence[int]:
 
 
 def like(value: Value, real: Array) -> Value:
-    """Real numbers in a value's type, layout and quantisation."""
+    """A value that holds these real numbers, in the type, layout and quantisation of `value`."""
     if value.quant is None:
         return Value.of(real.astype(value.dtype, copy=False)).with_layout(value.layout)
     source = Value.of(real, np.float32)

@@ -353,7 +353,7 @@ def _followed_axes(analysis: _SizeAnalysis, tensor: int) -> dict[int, str]:
 
 
 def _lock_above(analysis: _SizeAnalysis, tensor: int) -> Op | None:
-    """The nearest op before a tensor that ran at the given sizes without following them."""
+    """The nearest op before a tensor that ran at the given sizes but did not adapt to them."""
     import networkx as nx
 
     model, locks = analysis.model, analysis.as_given.locks

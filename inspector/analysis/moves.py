@@ -372,14 +372,14 @@ def _undone_within(plan: Plan, model: Model, command: Command) -> str | None:
 
 
 def _elementwise(model: Model, plan: Plan, command: Command) -> bool:
-    def outline(index: int) -> Value | None:
+    def shape_of(index: int) -> Value | None:
         tensor = plan.tensors[index]
         if model.tensors[index].data is not None or tensor.shape is None or tensor.dtype is None:
             return None
         return Value(tensor.shape, tensor.dtype, None, tensor.layout, model.tensors[index].quant)
 
     shape = plan.tensors[command.outputs[0]].shape
-    tape = record(model, model.ops[command.op], outline)
+    tape = record(model, model.ops[command.op], shape_of)
     on_data = [use for use in tape.uses if use.application.result.data is None] if tape else []
     return bool(on_data) and all(use.application.result.shape == shape and _pointwise(use) for use in on_data)
 

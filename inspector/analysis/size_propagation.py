@@ -1,7 +1,6 @@
-"""How sizes travel through a model: which axes follow an input's, and which ops will not let them change.
+"""How a change of input size travels through a model.
 
-The method is an experiment on shapes alone. One input axis is given another size, and the ops are inferred again.
-An op that fails is a lock. Its result is then guessed, so that the locks behind it show as well.
+An op follows a size if its result changes with it. An op that fails or ignores the change locks the size.
 """
 
 import math
@@ -142,7 +141,7 @@ def is_same(old: Value | None, new: Value | None) -> bool:
 def _silent_lock(
     model: Model, op: Op, base: Shapes, operands: Shapes, results: Shapes, only_batch: bool
 ) -> Lock | None:
-    """An op that runs at the new size, and yet does not follow it."""
+    """The lock, if an op runs at the new size but its result does not change with it."""
     if op.traits is Trait.NONE and _ignores_size(op, base, operands, results):
         tape = record(model, op, operands.get)
         if tape and {use.application.kind for use in tape.uses} == {Kind.MOVE}:

@@ -88,7 +88,7 @@ def _complete_shapes(job: Job, inference: Inference) -> dict[int, Value]:
 
 
 def _modules(model: Model) -> list[Block]:
-    """The outermost modules that the file names. One that holds most of the model gives way to its children."""
+    """The outermost modules that the file names. One that holds most of the model is replaced by its children."""
     if model.derive_scopes:
         return []
     root = module_tree(model)

@@ -42,7 +42,7 @@ class CommandLine(Horizontal):
         self.prompt.begin(text, self.histories[mode], self._completer if mode == ":" else lambda _: [])
 
     def edit(self, key: events.Key) -> bool:
-        """Apply a key that types or deletes, at once. It says whether the key was one of those."""
+        """Apply a key at once if it types or deletes, and return whether it did."""
         if key.is_printable and key.character:
             self.prompt.insert_text_at_cursor(key.character)
         elif key.key == "backspace":

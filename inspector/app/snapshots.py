@@ -95,7 +95,7 @@ class Snapshots:
 
 
 def _of_stage(name: str, value: Value) -> Snapshot:
-    """Queries run down and keys across, even when there is only one query."""
+    """A snapshot of attention scores, with a row for each query and a column for each key, even for one query."""
     last = value.rank - 1
     return replace(
         Snapshot.of(name, value), interpretation=Interpretation(axes=(last - 1, last, last - 2), is_attention=True)

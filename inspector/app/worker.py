@@ -17,7 +17,7 @@ class WorkDone(Message):
 
 
 class SerialWorker:
-    """Textual's own thread workers run side by side; keys typed ahead must run one after another."""
+    """Runs jobs one after another on one thread, as keys typed ahead need. Textual's own workers run concurrently."""
 
     def __init__(self, owner: MessagePump) -> None:
         self._owner = owner

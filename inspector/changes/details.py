@@ -1,7 +1,7 @@
 """How an op differs from its partner: in attributes, constants, operands and results."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from inspector.changes.match import OpMatching
 from inspector.changes.op_graph import OpGraph, grid_key
-from inspector.compare.explain.operands import SPELT_OUT, unequal_settings
+from inspector.compare.explain.operands import MAX_SHOWN_WHOLE, unequal_settings
 from inspector.compare.match.fingerprint import fingerprint
 from inspector.compare.permutation import squeezed
 from runtime.display.snapshot import describe_quantization
@@ -30,36 +30,37 @@ class Detail:
     topic: str  # Changes with the same topics are summed, and then this stands for their texts.
     text: str
     error: float | None = None  # of a weight: the largest difference, over its largest value
+    of_result: bool = False  # It is about the op's result: its shape, type, layout or quantisation.
 
 
 def details_of(matching: OpMatching, index: int, other: int) -> Iterator[Detail]:
-    op, rival = matching.old.model.ops[index], matching.new.model.ops[other]
+    op, new_op = matching.old.model.ops[index], matching.new.model.ops[other]
     if matching.is_identical(index, other) and not op.subgraphs:
         return
-    same_type = matching.same_format and op.type == rival.type
-    yield from _attributes(matching, op, rival)
+    same_type = matching.same_format and op.type == new_op.type
+    yield from _attributes(matching, op, new_op)
     for tensor, counterpart in (_by_slot if same_type else _by_size)(matching, index, other):
         yield from _constant(matching, tensor, counterpart, same_type)
     yield from _operands(matching, index, other, same_type)
-    yield from _results(matching, op, rival, same_type)
+    yield from (replace(each, of_result=True) for each in _results(matching, op, new_op, same_type))
 
 
-def _attributes(matching: OpMatching, op: Op, rival: Op) -> Iterator[Detail]:
+def _attributes(matching: OpMatching, op: Op, new_op: Op) -> Iterator[Detail]:
     """Formats name and count their attributes differently, so across formats only those of one name are compared."""
     if not matching.same_format:
-        before, after = matching.old.result(op.index), matching.new.result(rival.index)
+        before, after = matching.old.result(op.index), matching.new.result(new_op.index)
         is_transposed = before and after and before.shape != after.shape and sorted(before.shape) == sorted(after.shape)
-        found = [each for each in unequal_settings(op, rival) if not (is_transposed and each[0] in ("axis", "axes"))]
+        found = [each for each in unequal_settings(op, new_op) if not (is_transposed and each[0] in ("axis", "axes"))]
     else:
-        found = [(key, op.attrs[key], rival.attrs[key]) for key in op.attrs if key in rival.attrs]
+        found = [(key, op.attrs[key], new_op.attrs[key]) for key in op.attrs if key in new_op.attrs]
         found = [each for each in found if repr(each[1]) != repr(each[2])]
         is_default = FORMATS[matching.old.model.format].is_default
-        gained = (key for key in rival.attrs if key not in op.attrs and not is_default(rival, key))
-        found += [(key, None, rival.attrs[key]) for key in gained if op.type == rival.type or rival.attrs[key]]
-        if op.type == rival.type:
-            lost = (key for key in op.attrs if key not in rival.attrs and not is_default(op, key))
+        gained = (key for key in new_op.attrs if key not in op.attrs and not is_default(new_op, key))
+        found += [(key, None, new_op.attrs[key]) for key in gained if op.type == new_op.type or new_op.attrs[key]]
+        if op.type == new_op.type:
+            lost = (key for key in op.attrs if key not in new_op.attrs and not is_default(op, key))
             found += [(key, op.attrs[key], None) for key in lost]
-            found += [("version", op.version, rival.version)] * (op.version != rival.version)
+            found += [("version", op.version, new_op.version)] * (op.version != new_op.version)
     for key, was, now in found:
         text = f"{key}={_setting(now)}" if was is None else f"{key} {_setting(was)} → {_setting(now)}"
         yield Detail(f"{key} set" if was is None else f"other {key}", text)
@@ -80,8 +81,8 @@ def _by_slot(matching: OpMatching, index: int, other: int) -> Iterator[tuple[int
     constants, others = old.constants(index), new.constants(other)
     for slot in {**constants, **others}:
         tensor, counterpart = constants.get(slot), others.get(slot)
-        source, rival = old.source(tensor), new.source(counterpart)
-        if source is None or rival is None or matching.partner.get(source) != rival:
+        source, new_source = old.source(tensor), new.source(counterpart)
+        if source is None or new_source is None or matching.partner.get(source) != new_source:
             yield tensor, counterpart
 
 
@@ -89,7 +90,7 @@ def _by_size(matching: OpMatching, index: int, other: int) -> Iterator[tuple[int
     """Pair the weights of two ops by size, since ops of different types keep them in different slots."""
     old, new = matching.old, matching.new
     main = old.weight(index), new.weight(other)
-    if max(_size(old, main[0]) or 0, _size(new, main[1]) or 0) <= SPELT_OUT:
+    if max(_size(old, main[0]) or 0, _size(new, main[1]) or 0) <= MAX_SHOWN_WHOLE:
         main = None, None
     if None not in main:
         yield main
@@ -132,8 +133,8 @@ def _constant(matching: OpMatching, tensor: int | None, other: int | None, same_
     if error == 0 and is_discrete(before) == is_discrete(after):
         if same_type and (before.shape != after.shape or (before.dtype != after.dtype and is_plain)):
             yield Detail(f"{noun} of another form", f"{noun} {_form(before)} → {_form(after)}")
-    elif max(before.size, after.size) <= SPELT_OUT and (same_order or same_type) and not is_recoded:
-        yield Detail("another constant", f"constant {_spelt(before)} → {_spelt(after)}")
+    elif max(before.size, after.size) <= MAX_SHOWN_WHOLE and (same_order or same_type) and not is_recoded:
+        yield Detail("another constant", f"constant {_elements_text(before)} → {_elements_text(after)}")
     elif before.size != after.size:
         if same_type or not is_recoded:  # Otherwise they are packed, and have been reported as that.
             yield Detail(f"{noun} of another shape", f"{noun} {show_shape(before.shape)} → {show_shape(after.shape)}")
@@ -190,12 +191,12 @@ def reads_another(matching: OpMatching, tensor: int | None, other: int | None) -
     old, new = matching.old, matching.new
     if tensor is None or other is None:
         return old.source(tensor) in old.main or new.source(other) in new.main
-    (node, slot), (rival, rival_slot) = _paired_source(matching, old, tensor), _paired_source(matching, new, other)
-    if node is None or rival is None:
+    (node, slot), (new_node, new_slot) = _paired_source(matching, old, tensor), _paired_source(matching, new, other)
+    if node is None or new_node is None:
         return False
     partner, identity = matching.partner[node], matching.new_identity
-    same_op = identity[partner] == identity[rival] or matching.is_identical(node, rival)
-    return not same_op or (matching.same_format and slot != rival_slot)
+    same_op = identity[partner] == identity[new_node] or matching.is_identical(node, new_node)
+    return not same_op or (matching.same_format and slot != new_slot)
 
 
 def _paired_source(matching: OpMatching, side: OpGraph, tensor: int) -> tuple[int | None, int]:
@@ -206,7 +207,7 @@ def _paired_source(matching: OpMatching, side: OpGraph, tensor: int) -> tuple[in
         op = side.model.ops[node] if node >= 0 else None
         if op and tensor not in op.writes:  # an input of a subgraph, which some formats pass and others capture
             break
-        if (paired := matching.paired_twin(side, node)) is not None:
+        if (paired := matching.paired_duplicate(side, node)) is not None:
             return paired, op.writes.index(tensor) if op else 0
         if op is None or len(operands := [each for each in op.reads if side.source(each) in side.main]) != 1:
             break
@@ -214,7 +215,7 @@ def _paired_source(matching: OpMatching, side: OpGraph, tensor: int) -> tuple[in
     return None, 0
 
 
-def _results(matching: OpMatching, op: Op, rival: Op, same_type: bool) -> Iterator[Detail]:
+def _results(matching: OpMatching, op: Op, new_op: Op, same_type: bool) -> Iterator[Detail]:
     """A new shape is reported where it first appears, and not at every op after that."""
     old, new = matching.old, matching.new
 
@@ -222,11 +223,11 @@ def _results(matching: OpMatching, op: Op, rival: Op, same_type: bool) -> Iterat
         shapes = (side.shape_of(tensor) for tensor in each.reads if side.source(tensor) in side.main)
         return [sorted(squeezed(shape.shape)) if shape else None for shape in shapes]
 
-    for tensor, other in zip(op.writes, rival.writes, strict=False):
+    for tensor, other in zip(op.writes, new_op.writes, strict=False):
         before, after = old.shape_of(tensor), new.shape_of(other)
         if before is None or after is None:
             continue
-        if before.size != after.size and operand_sizes(old, op) == operand_sizes(new, rival):
+        if before.size != after.size and operand_sizes(old, op) == operand_sizes(new, new_op):
             yield Detail("results of another shape", f"result {show_shape(before.shape)} → {show_shape(after.shape)}")
         if before.dtype != after.dtype and (matching.same_format or not (is_discrete(before) and is_discrete(after))):
             yield Detail(text := f"result {before.dtype.name} → {after.dtype.name}", text)
@@ -256,6 +257,6 @@ def _form(value: Value) -> str:
     return f"{show_shape(value.shape)} {value.dtype.name}"
 
 
-def _spelt(value: Value) -> str:
+def _elements_text(value: Value) -> str:
     text = ", ".join(show_number(each, 7) for each in value.real.ravel().tolist())
     return text if value.size == 1 else f"[{short(text, 48)}]"

@@ -88,8 +88,8 @@ class OpMatching:
         """Whether the two nodes apply the same computation to the same operands."""
         return self.old_identity[node] == self.new_identity[other]
 
-    def paired_twin(self, side: OpGraph, node: int) -> int | None:
-        """The node if it is paired, or else a paired one that computes the same. Optimisers keep one of such twins."""
+    def paired_duplicate(self, side: OpGraph, node: int) -> int | None:
+        """The node if it is paired, or else a paired node that computes the same. Optimisers merge such duplicates."""
         paired, identity = (self.partner, self.old_identity) if side is self.old else (self.original, self.new_identity)
         return node if node in paired else self._paired_by_identity.get((side, identity.get(node)))
 
@@ -106,19 +106,21 @@ class OpMatching:
         waiting: defaultdict[Hashable, deque[int]] = defaultdict(deque)
         for index in self.new.ops:
             waiting[self.new_identity[index]].append(index)
-        self._pair((index, twins.popleft()) for index in self.old.ops if (twins := waiting[self.old_identity[index]]))
+        self._pair(
+            (index, duplicates.popleft()) for index in self.old.ops if (duplicates := waiting[self.old_identity[index]])
+        )
 
     def _paired_outputs(self) -> dict[int, int]:
         old, new = self.old, self.new
         tensors, others = old.model.outputs, new.model.outputs
 
         def same_source(tensor: int, other: int) -> bool:
-            node, rival = old.source(tensor), new.source(other)
-            return node is not None and rival is not None and self.is_identical(node, rival)
+            node, new_node = old.source(tensor), new.source(other)
+            return node is not None and new_node is not None and self.is_identical(node, new_node)
 
         def same_size(tensor: int, other: int) -> bool:
-            shape, rival = old.shape_of(tensor), new.shape_of(other)
-            return bool(shape and rival and shape.size == rival.size)
+            shape, new_shape = old.shape_of(tensor), new.shape_of(other)
+            return bool(shape and new_shape and shape.size == new_shape.size)
 
         found = _by_name(old.model, tensors, new.model, others)
         for fits in (same_source, same_size, lambda *_: len(tensors) == len(others)):
@@ -182,29 +184,35 @@ class OpMatching:
             ends = {self.partner[node] for node, _ in old.paired_around(index)} if detours else set()
             ranked = []
             for node, detour in detours.items():
-                strays = ends.isdisjoint(each for each, _ in new.paired_around(node))
-                if _is_within(reach, detour, strays):
+                leads_elsewhere = ends.isdisjoint(each for each, _ in new.paired_around(node))
+                if _is_within(reach, detour, leads_elsewhere):
                     gap = self._weight_gap(index, node) if len(detours) > 1 else 0
                     misfit = _weight_size(self.old, index) != _weight_size(self.new, node)
-                    doubts = gap > SAME_WEIGHTS, detour[0], misfit, not self._has_same_size(index, node), strays
+                    mismatches = (
+                        gap > SAME_WEIGHTS,
+                        detour[0],
+                        misfit,
+                        not self._has_same_size(index, node),
+                        leads_elsewhere,
+                    )
                     ranked.append(
-                        (doubts, not self._shares_name(index, node), detour, gap, self.new.position[node], node)
+                        (mismatches, not self._shares_name(index, node), detour, gap, self.new.position[node], node)
                     )
             if ranked:
                 self._pair([(index, min(ranked)[-1])])
 
     def _does_same_work(self, index: int, other: int) -> bool:
-        work, rival = self.old.work(index), self.new.work(other)
-        if work is None or rival is None:
+        work, new_work = self.old.work(index), self.new.work(other)
+        if work is None or new_work is None:
             return self._has_same_type(index, other)
-        if work.landmark is Kind.PRODUCT and rival.landmark is Kind.PRODUCT:
+        if work.landmark is Kind.PRODUCT and new_work.landmark is Kind.PRODUCT:
             sizes = _weight_size(self.old, index), _weight_size(self.new, other)
             if not any(sizes):
-                return work.products == rival.products
+                return work.products == new_work.products
             return all(sizes) and (
                 sizes[0] == sizes[1] or self._has_same_size(index, other) or self._has_same_type(index, other)
             )
-        return work.computes.keys() == rival.computes.keys() and bool(work.computes or work.moves == rival.moves)
+        return work.computes.keys() == new_work.computes.keys() and bool(work.computes or work.moves == new_work.moves)
 
     def _is_alike(self, index: int, other: int) -> bool:
         if other not in self.new.main or (self.same_format and not self._has_same_type(index, other)):
@@ -231,8 +239,8 @@ class OpMatching:
         return self._has_same_type(index, other) or (computes and self._does_same_work(index, other))
 
     def _has_same_size(self, index: int, other: int) -> bool:
-        result, rival = self.old.result(index), self.new.result(other)
-        return result is None or rival is None or result.size == rival.size
+        result, new_result = self.old.result(index), self.new.result(other)
+        return result is None or new_result is None or result.size == new_result.size
 
     def _shares_name(self, index: int, other: int) -> bool:
         names = {self.old.model.ops[index].name, _result_name(self.old, index)} - {"", None}
@@ -248,10 +256,10 @@ class OpMatching:
         return float(np.abs(np.subtract(before, after)).max() / (np.abs([before, after]).max() or 1))
 
 
-def _is_within(reach: _Reach, detour: tuple[int, int, int], strays: bool) -> bool:
+def _is_within(reach: _Reach, detour: tuple[int, int, int], leads_elsewhere: bool) -> bool:
     if reach is _Reach.SAME_DEPTH:
         return detour[0] == 0
-    return reach is _Reach.ANY or not strays or detour == (0, 0, 1)
+    return reach is _Reach.ANY or not leads_elsewhere or detour == (0, 0, 1)
 
 
 class _Distance(NamedTuple):

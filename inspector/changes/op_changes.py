@@ -62,9 +62,8 @@ def op_changes(matching: OpMatching) -> list[Change]:
         details = list(details_of(matching, index, other))
         fused, split = list[int](), list[int]()
         if index in old.main and other in new.main and not matching.is_identical(index, other):
-            scaled = any((each.error or 0) > _ROUNDING for each in details) or _weight_count(
-                old, index
-            ) != _weight_count(new, other)
+            has_new_weights = any((each.error or 0) > _ROUNDING for each in details)
+            scaled = has_new_weights or _weight_count(old, index) != _weight_count(new, other)
             fused = _fused_neighbours(old, index, new, other, old_places, scaled)
             split = [] if fused else _fused_neighbours(new, other, old, index, new_places, scaled)
             if any(_scales(side, ops) for side, ops in ((old, fused), (new, split))):  # New weights go without saying.
@@ -85,17 +84,19 @@ def _type_of(side: OpGraph, index: int) -> tuple[str, str]:
 
 
 def _fused_neighbours(
-    side: OpGraph, index: int, far: OpGraph, other: int, placed: Mapping[int, int], scaled: bool
+    side: OpGraph, index: int, other_side: OpGraph, other: int, placed: Mapping[int, int], scaled: bool
 ) -> list[int]:
     """The unpaired neighbours of an op whose work its partner now does.
 
     With `scaled`, scales and shifts may have been folded into the partner's weights.
     """
-    work, partner_work = side.work(index), far.work(other)
+    work, partner_work = side.work(index), other_side.work(other)
     if work is None or partner_work is None:
         return []
-    gained, operands = partner_work.computes - work.computes, far.main.in_degree(other) - side.main.in_degree(index)
-    if (result := far.result(other)) and not is_float(result.dtype):  # Its products and sums requantise the result.
+    gained = partner_work.computes - work.computes
+    operands = other_side.main.in_degree(other) - side.main.in_degree(index)
+    result = other_side.result(other)
+    if result and not is_float(result.dtype):  # Its products and sums requantise the result.
         gained = Counter({name: count for name, count in gained.items() if name not in LINEAR})
     found = []
     for neighbours, folds in ((side.main.succ, scaled and work.landmark is Kind.PRODUCT), (side.main.pred, False)):
@@ -162,7 +163,7 @@ def _unpaired(
     for side, places in ((old, old_places), (new, new_places)):
         for stretch, starts, end in _stretches(side, places):
             links.add_edges_from(((side, stretch), (start, end)) for start in starts)
-    told: dict[OpGraph, set[int]] = {old: set(old_places), new: set(new_places)}
+    reported: dict[OpGraph, set[int]] = {old: set(old_places), new: set(new_places)}
     for members in nx.connected_components(links):
         before, after = (
             sorted((index for each in members if each[0] is side for index in each[1]), key=side.position.__getitem__)
@@ -170,10 +171,10 @@ def _unpaired(
         )
         if before and after and _computes(old, before) == _computes(new, after):
             yield Change(ChangeKind.REPLACED, before, after)
-            told[old].update(before)
-            told[new].update(after)
-    yield from (Change(ChangeKind.REMOVED, [index], []) for index in old.ops if index not in told[old])
-    yield from (Change(ChangeKind.ADDED, [], [index]) for index in new.ops if index not in told[new])
+            reported[old].update(before)
+            reported[new].update(after)
+    yield from (Change(ChangeKind.REMOVED, [index], []) for index in old.ops if index not in reported[old])
+    yield from (Change(ChangeKind.ADDED, [], [index]) for index in new.ops if index not in reported[new])
 
 
 def _stretches(side: OpGraph, places: Mapping[int, int]) -> Iterator[tuple[tuple[int, ...], set[int], int]]:

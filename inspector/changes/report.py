@@ -44,7 +44,7 @@ def changes_report(found: ModelChanges, everything: bool = False) -> Report:
 def _headline(found: ModelChanges) -> str:
     if not found.any:
         return "no changes." if found.matching.same_format else "no changes in what can be compared across formats."
-    counts = [f"{plural(len(ops), 'op')} {word}" for word, ops in _ops_by_fate(found).items() if ops]
+    counts = [f"{plural(len(ops), 'op')} {word}" for word, ops in _ops_by_status(found).items() if ops]
     return f"{', '.join(counts)}." if counts else "only the inputs or outputs differ."
 
 
@@ -124,7 +124,7 @@ def _what(found: ModelChanges, change: Change, summed: bool = False) -> str:
     before, after = _types(found.matching.old, change.old), _types(found.matching.new, change.new)
     if before != after or not change.has_partners:
         return f"{before} became {after}"
-    return _ANY_OP if summed and all(each.topic.startswith("result") for each in change.details) else before
+    return _ANY_OP if summed and all(each.of_result for each in change.details) else before
 
 
 def _types(side: OpGraph, ops: Sequence[int]) -> str:
@@ -217,7 +217,7 @@ def _metadata(found: ModelChanges) -> dict[str, tuple[str | None, str | None]]:
     return {key: (old.get(key), new.get(key)) for key in {**old, **new} if (old.get(key) or "") != (new.get(key) or "")}
 
 
-def _ops_by_fate(found: ModelChanges) -> dict[str, list[tuple[OpGraph, int, Change]]]:
+def _ops_by_status(found: ModelChanges) -> dict[str, list[tuple[OpGraph, int, Change]]]:
     old, new = found.matching.old, found.matching.new
     return {
         "added": [(new, index, each) for each in found.ops for index in each.new[each.has_partners :]],
@@ -233,16 +233,16 @@ def _data(found: ModelChanges) -> dict[str, Any]:
         op = side.model.ops[index]
         return {"index": index, "name": op.name, "type": op.type, "module": ".".join(side.model.scopes[index])}
 
-    def entry(fate: str, side: OpGraph, index: int, change: Change) -> dict[str, Any]:
+    def entry(status: str, side: OpGraph, index: int, change: Change) -> dict[str, Any]:
         before = (
             {"was": described(old, change.old[0]), "details": [each.text for each in change.details]}
-            if fate == "changed"
+            if status == "changed"
             else {}
         )
         return described(side, index) | {"how": change.kind} | before
 
     return {
-        **{fate: [entry(fate, *each) for each in ops] for fate, ops in _ops_by_fate(found).items()},
+        **{status: [entry(status, *each) for each in ops] for status, ops in _ops_by_status(found).items()},
         "rewrites": [
             {
                 "how": each.kind,

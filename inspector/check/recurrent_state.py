@@ -10,7 +10,7 @@ from runtime.value import is_float
 
 
 class StateRestartDetector:
-    """Give it each op's run in order.
+    """Finds recurrent state that starts from zeros on every call. Give it each op's run in order.
 
     Converters also write an LSTM or GRU as a loop. Its state is then an argument of the loop that starts as constant
     zeros and is multiplied by weights.

@@ -31,7 +31,7 @@ def reduce(
 ) -> None:
     """Find the smallest part of a model that its engine gets wrong, refuses or crashes on.
 
-    Names, weights and inputs are then replaced, as far as the fault stays. The folder gets the cut, a script that
+    Names, weights and inputs are then replaced, wherever the fault still shows. The folder gets the cut, a script that
     shows the fault with the engine alone, and a report for a bug tracker.
 
     \b
@@ -47,6 +47,6 @@ def reduce(
     settings = Settings(tolerance, lambda: None, memory // 4)
     with status_line() as status, EngineProcess(engine_for(job.model), driver) as engine:
         job, symptom = find_fault(job, engine, settings, status)
-        report = reduce_fault(job, symptom, engine, settings, status, output, disguise=not real_data)
+        report = reduce_fault(job, symptom, engine, settings, status, output, anonymise=not real_data)
     tell_assumptions(job)
     show(report, as_json)

@@ -1,4 +1,4 @@
-"""Where two right runs may differ: ties, random samples and rounding. Each excuse is checked, and has a bound."""
+"""Differences that two correct runs may have: ties, random samples and rounding. Each is tested against a bound."""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from runtime.primitives.quantize import snap
 from runtime.record import NO_WORK, RunRecord
 from runtime.value import Array, Quantization, Value
 
-CHANCE = 5.5  # standard errors; honest samples lie further out about once in ten million tests
+CHANCE = 5.5  # standard errors; correct samples lie further out about once in ten million tests
 MAX_TIED_ROWS, MAX_TIED_SHARE = 2, 0.05  # of the rows that an op chooses from; the larger bound holds
 MAX_STEP_SHARE = 0.1  # of a product's results, that another way of rounding moves by a step
 _SUMS = {"add", "sub", "reduce_sum", "reduce_mean", "average_pool"}

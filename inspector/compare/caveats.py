@@ -1,4 +1,4 @@
-"""What stands between "no tensor differs" and "the models agree".
+"""Reasons why two models may not agree even though no pair of tensors differs.
 
 Agreeing means that every output was compared, on inputs that exercise the model, and matched.
 """
@@ -100,7 +100,10 @@ def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
 
 
 def _entries_left_over(run: RunComparison) -> list[int]:
-    """A dump does not say what the outputs are. They come last, unless it holds nothing else."""
+    """A dump's unpaired entries that may be outputs which the model lacks.
+
+    A dump does not say which entries are outputs. They come last, unless it holds nothing else.
+    """
     actual, expected, claims = run.sides.actual, run.sides.expected, run.reference_run.claims
     if expected.has_edges or run.reference_run.by_engine or not is_in_order(run.sides, run.pairs):
         return []
@@ -154,7 +157,10 @@ def unexercised_outputs(run: RunComparison) -> dict[int, Unexercised]:
 
 
 def engine_bugs(run: RunComparison) -> list[Remark]:
-    """The engine's own run shows whether a known bug strikes. Against anything else, knowing of it is a finding."""
+    """The known engine bugs that apply to this run.
+
+    Against the engine itself, the comparison shows whether a bug matters. Against any other reference, it is a finding.
+    """
     job, actual = run.job, run.sides.actual
     ran = {op.index for op in actual.ops.values()}
     bugs = [bug for bug in FORMATS[job.model.format].engine_bugs(job.model, actual.values) if bug.op in ran]

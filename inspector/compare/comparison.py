@@ -66,7 +66,7 @@ class Comparison(Answer):
         return None if want is None else (sides.arrays(tensor, pair.reference)[0], want)
 
     def report(self, rows: int | None = None, *, weights: bool = True) -> Report:
-        """`rows` shortens the tables. Without `weights`, nothing is told of the weights' values or the source code."""
+        """`rows` shortens the tables. Without `weights`, it shows neither the weights' values nor source code."""
         return report(self, rows, weights)
 
     @cached_property

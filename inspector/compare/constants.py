@@ -24,7 +24,7 @@ class ConstantPair:
     name: str
     reference_name: str
     error: float
-    proviso: str = ""  # It reads on from the reference's name.
+    caveat: str = ""  # the end of the sentence that reports the pair
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ def compare_constants(sides: Sides, around: Span) -> list[ConstantPair]:
     ops = [ops_in(record, tensors, failed)[-MAX_OPS:] for record, tensors, failed in records]
     scaled = [_scaling_after_product(record, tensors) for record, tensors, _ in records]
     unfolded = [bool(own) and not other for own, other in zip(scaled, scaled[::-1], strict=True)]
-    mine, others = (
+    own_constants, others = (
         list(_folded(record, side_ops, scaling) if fold else _plain(record, side_ops))
         for (record, _, _), side_ops, scaling, fold in zip(records, ops, scaled, unfolded, strict=True)
     )
@@ -60,12 +60,12 @@ def compare_constants(sides: Sides, around: Span) -> list[ConstantPair]:
             for each in others
             if each.array.size == constant.array.size > 1
         ]
-        for constant in mine
+        for constant in own_constants
     ]
     # A weight that has found its equal is not the counterpart of another, such as a bias that the reference lacks.
     taken = {id(each) for row in errors for error, each in row if error[0] <= sides.tolerance}
     found = []
-    for constant, row in zip(mine, errors, strict=True):
+    for constant, row in zip(own_constants, errors, strict=True):
         measured = [(error, each) for error, each in row if error[0] <= sides.tolerance or id(each) not in taken]
         if not measured:
             continue
@@ -77,8 +77,8 @@ def compare_constants(sides: Sides, around: Span) -> list[ConstantPair]:
         elif not any(unfolded):
             found.append(ConstantPair(constant.op, constant.name, other.name, error[0]))
         elif error[1] is not None:
-            proviso = ", allowing a scale for each channel"
-            found.append(ConstantPair(constant.op, constant.name, other.name, error[1], proviso))
+            caveat = ", allowing a scale for each channel"
+            found.append(ConstantPair(constant.op, constant.name, other.name, error[1], caveat))
     return found
 
 
@@ -123,7 +123,7 @@ def _folded(record: RunRecord, ops: Sequence[Op], chain: list[int]) -> Iterator[
 
 
 def _error(got: Array, want: Array, tolerance: float) -> tuple[float, float | None]:
-    """In the order that fits best: as they are, and for a matrix or a filter with each channel's best scale."""
+    """The error of a weight in the order that fits best, and its error once each channel has its best scale."""
     both = Sides(RunRecord([""], {0: Value.of(got)}), RunRecord([""], {0: Value.of(want)}), tolerance)
     pair = both.loosely(0, 0, Basis.VALUE)
     aligned = both.aligned_reference(pair)

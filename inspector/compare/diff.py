@@ -77,9 +77,8 @@ def compare(
                 shown = run
             totals.add(summary)
     if shown is None:
-        number = (totals.wrong or [each for each in totals.results if not math.isnan(each.error)] or totals.results)[
-            0
-        ].number
+        measured = [each for each in totals.results if not math.isnan(each.error)]
+        number = (totals.wrong or measured or totals.results)[0].number
         if (chosen := job.run(number)).job is None:
             raise chosen.error or OpscopeError()
         shown = _compare_alone(chosen.job, other, settings)

@@ -1,4 +1,4 @@
-"""Each op on the reference's inputs, so that its error is its own."""
+"""Running each op on the reference's inputs, so that its error is its own and not inherited."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ class Isolator:
         return self._own[tensor]
 
     def replayed(self, tensor: int) -> tuple[Sides, Pair] | None:
-        """The same, with the values that it was measured on."""
+        """The same pair as `own` gives, with the two runs that it was measured on."""
         sides, pair = self._sides, self._pairs[tensor]
         actual, expected = sides.actual, sides.expected
         if tensor not in actual.ops:

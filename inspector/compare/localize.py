@@ -33,18 +33,18 @@ class Fault:
 
 
 def localize(sides: Sides, pairs: Pairs, wrong: Pair | None, is_drift: bool, tick: Tick) -> tuple[Pairs, Fault | None]:
-    """The pairs come back with those that the experiments have found."""
+    """Find the op at fault. It also returns the pairs, with any that its experiments have added."""
     actual = sides.actual
     if wrong and (is_drift or wrong.tensor not in actual.ops):
         return pairs, Fault(wrong, Span([wrong.tensor], [wrong.reference]), [], None)
     found = None
     if wrong and _is_guess(sides, wrong):  # Prove it, or find better, without the guesses.
-        firm = {tensor: pair for tensor, pair in pairs.items() if not _is_guess(sides, pair)}
-        found = _narrowed(sides, firm, next((pair for pair in firm.values() if pair.differs), None), tick)
+        certain = {tensor: pair for tensor, pair in pairs.items() if not _is_guess(sides, pair)}
+        found = _narrowed(sides, certain, next((pair for pair in certain.values() if pair.differs), None), tick)
     found = found or _narrowed(sides, pairs, wrong, tick)
-    witnesses: list[int] = []
+    now_agreeing: list[int] = []
     if found:
-        wrong, witnesses = found
+        wrong, now_agreeing = found
         later = actual.descendants([wrong.tensor])
         merged = {i: pair for i, pair in pairs.items() if i in later or not _is_guess(sides, pair)} | {
             wrong.tensor: wrong
@@ -54,7 +54,7 @@ def localize(sides: Sides, pairs: Pairs, wrong: Pair | None, is_drift: bool, tic
         return pairs, None
     wrong = _at_the_dequantiser(sides, pairs, wrong)
     around = span(sides, pairs, wrong)
-    suspects = _suspects(sides, pairs, around, witnesses)
+    suspects = _suspects(sides, pairs, around, now_agreeing)
     if len(suspects) > 1 and (blamed := _with_wrong_constant(sides, around, suspects)) is not None:
         return pairs, Fault(wrong, around, suspects, blamed)
     # The repairs start from the reference's values, so that earlier rounding does not hide their success.
@@ -78,7 +78,7 @@ def _at_the_dequantiser(sides: Sides, pairs: Pairs, wrong: Pair) -> Pair:
 
 
 def _is_guess(sides: Sides, pair: Pair) -> bool:
-    """Without a name or a graph, mere likeness may have paired an entry with a neighbour of its counterpart."""
+    """Whether the pair rests on similar values alone, which a neighbour of the true counterpart may have too."""
     return pair.basis is Basis.VALUE and not pair.agrees and not sides.expected.has_edges
 
 
@@ -95,14 +95,15 @@ def _narrowed(sides: Sides, pairs: Pairs, wrong: Pair | None, tick: Tick) -> tup
     return result
 
 
-def _suspects(sides: Sides, pairs: Pairs, around: Span, witnesses: list[int]) -> list[int]:
-    """A tensor is cleared if it also feeds a right tensor, through ops that pass on all of it.
+def _suspects(sides: Sides, pairs: Pairs, around: Span, now_agreeing: list[int]) -> list[int]:
+    """A tensor for each op that may be at fault.
 
-    A copy is cleared if the reference has a graph, since `earlier_fault` has then tried the reference's order on it.
+    A tensor is cleared if it also feeds a right tensor, through ops that pass on all of it. A copy is cleared if the
+    reference has a graph, since `earlier_fault` has then tried the reference's order on it.
     """
     actual, end = sides.actual, around.actual[-1]
     right = {tensor for tensor, pair in pairs.items() if pair.verdict not in (Verdict.DIFFERS, Verdict.REWRITTEN)}
-    cleared = {*witnesses, *(right - set(around.actual))} & actual.values.keys()
+    cleared = {*now_agreeing, *(right - set(around.actual))} & actual.values.keys()
     for tensor in sorted(actual.ancestors(cleared) & actual.values.keys(), key=lambda each: -actual.position[each]):
         readers = (each for each in actual.children.get(tensor, ()) if each in cleared)
         size = actual.values[tensor].size

@@ -77,28 +77,28 @@ class RunComparison:
 @np.errstate(all="ignore")
 def compare_run(job: Job, reference: ReferenceRun, settings: Settings) -> RunComparison:
     """At a tie or a random sample, the model runs again with the reference's choice, to check the rest."""
-    wanted, excused = job.only or job.model.outputs, Pairs()
+    wanted, benign = job.only or job.model.outputs, Pairs()
     edits = {tensor: dict(when) for tensor, when in (settings.edits or {}).items()}
     carried = frozenset(job.sequence.carried if job.feed.number else ())
     for attempt in count():
         actual = record_run(job.stepper(edits), settings.tick, settings.memory)
         sides = Sides(actual, reference.record, settings.tolerance, carried)
         pairs = match(sides, reference.claims, wanted)
-        found = _free_choices(sides, pairs, {*excused, *actual.repeated})
+        found = _ties_and_samples(sides, pairs, {*benign, *actual.repeated})
         if not found or attempt == MAX_TIES:
             break
         for pair in found:
             choice = sides.aligned_reference(pair)
             assert choice is not None
-            excused[pair.tensor], edits[pair.tensor] = pair, {None: like(actual.values[pair.tensor], choice)}
+            benign[pair.tensor], edits[pair.tensor] = pair, {None: like(actual.values[pair.tensor], choice)}
     judgement = judge(sides, pairs, wanted, by_engine=reference.by_engine)
-    merged = {tensor: excused.get(tensor, pair) for tensor, pair in judgement.pairs.items()}
+    merged = {tensor: benign.get(tensor, pair) for tensor, pair in judgement.pairs.items()}
     return RunComparison(job, sides, merged, judgement.wrong, judgement.drift, reference)
 
 
-def _free_choices(sides: Sides, pairs: Pairs, barred: set[int]) -> list[Pair]:
+def _ties_and_samples(sides: Sides, pairs: Pairs, skipped: set[int]) -> list[Pair]:
     """All the random samples that differ, or else the first tie before which nothing is grossly wrong."""
-    differing = [pair for tensor, pair in pairs.items() if pair.differs and tensor not in barred]
+    differing = [pair for tensor, pair in pairs.items() if pair.differs and tensor not in skipped]
     if samples := [pair for pair in differing if is_another_sample(sides, pair)]:
         return [replace(pair, verdict=Verdict.RANDOM) for pair in samples]
     first = next(

@@ -32,12 +32,12 @@ Experiment = tuple[int, int, Array]  # a suspect, a tensor of the reference, and
 
 
 def earlier_fault(sides: Sides, pairs: Pairs, wrong: Pair | None, op: Op, tick: Tick) -> tuple[Pair, list[int]] | None:
-    """The pair behind the wrong result of `op`, or behind its failure; and the tensors that agree once it is mended."""
+    """The pair behind the wrong result of `op`, or behind its failure; and the tensors that agree once it is fixed."""
     search = _SubstitutionSearch(sides, pairs, wrong, op)
     for tensor, reference, array in islice(search.experiments(), MAX_EXPERIMENTS):
         tick()
-        if witnesses := search.mended_by(tensor, reference, array):
-            return search.pair(search.last_mended(tensor, reference, array), reference, array), witnesses
+        if now_agreeing := search.fixed_by(tensor, reference, array):
+            return search.pair(search.last_fixed(tensor, reference, array), reference, array), now_agreeing
     return None
 
 
@@ -131,11 +131,11 @@ class _SubstitutionSearch:
             if (tensor := waiting.popleft()) not in found and tensor in actual.ops and tensor not in self.stated:
                 found.add(tensor)
                 proven += actual.origin.get(tensor) in self.partner
-                stops = actual.origin.get(tensor) in self.partner and (proven > REACH or self._is_firm(tensor))
+                stops = actual.origin.get(tensor) in self.partner and (proven > REACH or self._is_exactly_right(tensor))
                 waiting += () if stops else actual.ops[tensor].reads
         return _nearest(actual, filter(actual.varies, found))
 
-    def _is_firm(self, tensor: int) -> bool:
+    def _is_exactly_right(self, tensor: int) -> bool:
         """A computed tensor that is right, even in the order of its elements, clears all that came before it."""
         actual = self.actual
         if not actual.varies(tensor) or _moves(actual, tensor):
@@ -207,7 +207,7 @@ class _SubstitutionSearch:
             forms += [np.moveaxis(array, 1, -1), np.moveaxis(array, -1, 1)]
         return (each for each in forms if each.shape != own.shape or measure(own, each).scaled > self.sides.tolerance)
 
-    def mended_by(self, tensor: int, reference: int, array: Array) -> list[int]:
+    def fixed_by(self, tensor: int, reference: int, array: Array) -> list[int]:
         """The later tensors that agree once this one is replaced."""
         actual, wrong = self.actual, self.wrong
         later = actual.descendants([tensor], self.upstream.__contains__) & self.upstream & actual.values.keys()
@@ -219,15 +219,15 @@ class _SubstitutionSearch:
             return []
         after = self.sides.replayed(changed)
         if wrong and wrong.tensor in changed:
-            is_fixed = wrong.basis is Basis.STATED and self.expected.has_edges
-            pair = (after.strictly if is_fixed else after.agreeing)(wrong.tensor, wrong.reference, wrong.basis)
-            if is_fixed or (pair and pair.agrees):
+            is_stated = wrong.basis is Basis.STATED and self.expected.has_edges
+            pair = (after.strictly if is_stated else after.agreeing)(wrong.tensor, wrong.reference, wrong.basis)
+            if is_stated or (pair and pair.agrees):
                 return [wrong.tensor] if pair and pair.agrees else []
         # The pair that differed may be only a guess, so any later tensor that finds a new partner will do.
-        witnesses = changed.keys() & set(self.op.writes) if self.expected.has_edges else changed.keys() - {tensor}
+        now_agreeing = changed.keys() & set(self.op.writes) if self.expected.has_edges else changed.keys() - {tensor}
         return [
             each
-            for each in witnesses
+            for each in now_agreeing
             if each not in actual.values or actual.converted_from(each) is None
             if self._finds_partner(after, each, changed[each], reference)
         ]
@@ -236,8 +236,8 @@ class _SubstitutionSearch:
         near = (each for each in self.index.near(value, after.tolerance) if each != self.expected.origin[reference])
         return any(after.agreeing(tensor, each, Basis.VALUE) for each in near)
 
-    def last_mended(self, tensor: int, reference: int, array: Array) -> int:
-        """A ReLU's result also mends the tensor before the ReLU, but only the ReLU is proven wrong by it.
+    def last_fixed(self, tensor: int, reference: int, array: Array) -> int:
+        """A ReLU's result also fixes the tensor before the ReLU, but only the ReLU is proven wrong by it.
 
         An op that does nothing is taken for the place of an op that was lost.
         """
@@ -246,13 +246,13 @@ class _SubstitutionSearch:
             unproven = actual.origin[child] == child and tensor not in self.partner and not _moves(actual, tensor)
             if not (unproven or actual.does_nothing(child)) or actual.values[child].shape != array.shape:
                 break
-            if child in self.op.writes or not self.mended_by(child, reference, array):
+            if child in self.op.writes or not self.fixed_by(child, reference, array):
                 break
             tensor = child
         return tensor
 
     def pair(self, tensor: int, reference: int, array: Array) -> Pair:
-        """Measured in the order that mended it."""
+        """Measured in the order that fixed it."""
         sides, (got, want) = self.sides, self.sides.values(tensor, reference)
         basis = Basis.NAME if set(self.actual.names(tensor)) & set(self.expected.names(reference)) else Basis.STRUCTURE
         options = sample_positions(got, want).permutations if array.shape == got.shape and got.size == want.size else ()

@@ -19,7 +19,7 @@ class Span:
 
 
 def span(sides: Sides, pairs: Pairs, pair: Pair, *, any_pair: bool = False) -> Span:
-    """With `any_pair` it reaches back only to the pairs before, whether or not they agree."""
+    """The range that ends at a pair. With `any_pair` it starts at the pairs before, even if those differ."""
     excluded = (Verdict.REWRITTEN,) if any_pair else (Verdict.REWRITTEN, Verdict.DIFFERS)
     right = [each for each in pairs.values() if each.verdict not in excluded and each.tensor != pair.tensor]
     return Span(

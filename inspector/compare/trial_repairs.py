@@ -42,7 +42,7 @@ Change = tuple[str, Array]  # the end of "if it ...", and the result that the op
 @dataclass(frozen=True, slots=True)
 class Repair:
     tensor: int
-    change: str  # It reads on from "if it".
+    change: str  # the end of a sentence that begins "If it"
 
 
 def find_repair(sides: Sides, suspects: Sequence[int], wrong: Pair, tick: Tick) -> Repair | None:
@@ -55,7 +55,7 @@ def find_repair(sides: Sides, suspects: Sequence[int], wrong: Pair, tick: Tick) 
     for changes in (_left_out, _other_operators, _other_orders, _other_functions, _other_sign):
         for tensor in floats:
             for words, array in changes(actual, tensor):
-                if not np.array_equal(array, numbers(actual.values[tensor])) and trial.mends(tensor, array):
+                if not np.array_equal(array, numbers(actual.values[tensor])) and trial.fixes(tensor, array):
                     return Repair(tensor, words)
         if changes is _other_operators and (found := next(filter(None, map(trial.other_constant, floats)), None)):
             return found
@@ -67,7 +67,7 @@ class _RepairTrial:
         self.sides, self.actual, self.wrong, self.tick = sides, sides.actual, wrong, tick
         self.budget = max(MIN_BUDGET, 2 * sum(value.size for value in self.actual.values.values()))
 
-    def mends(self, tensor: int, array: Array) -> bool:
+    def fixes(self, tensor: int, array: Array) -> bool:
         result = self._result({tensor: like(self.actual.values[tensor], array)})
         return result is not None and self._is_right(result)
 

@@ -25,13 +25,18 @@ class Judgement:
 
 
 def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...], *, by_engine: bool) -> Judgement:
+    """Find the first pair that is proven wrong.
+
+    Each op whose result differs is run again on the reference's inputs. It is at fault if its own error is large, or if
+    that error reaches an output. If no single op stands out, the outputs have drifted.
+    """
     differing = [pair for pair in pairs.values() if pair.differs and not is_cancellation(sides, pair)]
     isolator = Isolator(sides, pairs)
-    spoilt = [pair for pair in differing if pair.tensor in wanted]
+    wrong_outputs = [pair for pair in differing if pair.tensor in wanted]
     # Nothing clears the tensors before an output that has no pair, or before an op that cannot run.
-    open_ends = [tensor for tensor in wanted if tensor not in pairs]
-    open_ends += failed.reads if (failed := sides.actual.failed_op) else ()
-    harmful = sides.actual.ancestors([*(pair.tensor for pair in spoilt), *open_ends])
+    unchecked = [tensor for tensor in wanted if tensor not in pairs]
+    unchecked += failed.reads if (failed := sides.actual.failed_op) else ()
+    harmful = sides.actual.ancestors([*(pair.tensor for pair in wrong_outputs), *unchecked])
     candidates, stepped, gross = list[tuple[Pair, float]](), False, False
     for pair in differing:
         source = pairs.get(sides.actual.origin[pair.tensor], pair)
@@ -51,16 +56,16 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...], *, by_engine: boo
             candidates.append((pair, _size(own, sides.is_quantised)))
         if gross:
             break
-    if gross or (candidates and not spoilt):
-        rivals = candidates[-1:] if gross and sides.is_quantised else candidates
-        largest = max(size for _, size in rivals)
-        wrong = next(pair for pair, size in rivals if DOMINANCE * size >= largest)
-        return Judgement(_excused(sides, pairs, before=wrong), wrong)
+    if gross or (candidates and not wrong_outputs):
+        finalists = candidates[-1:] if gross and sides.is_quantised else candidates
+        largest = max(size for _, size in finalists)
+        wrong = next(pair for pair, size in finalists if DOMINANCE * size >= largest)
+        return Judgement(_marked_as_rounding(sides, pairs, before=wrong), wrong)
     slack = HALF_PRECISION_DRIFT * sides.tolerance * sides.has_half_precision
     if not candidates and all(
-        pair.error <= slack or (stepped and _is_within_steps(sides, pair, by_engine)) for pair in spoilt
+        pair.error <= slack or (stepped and _is_within_steps(sides, pair, by_engine)) for pair in wrong_outputs
     ):
-        return Judgement(_excused(sides, pairs))
+        return Judgement(_marked_as_rounding(sides, pairs))
     return _drift(sides, pairs, isolator, harmful)
 
 
@@ -79,12 +84,12 @@ def _drift(sides: Sides, pairs: Pairs, isolator: Isolator, harmful: set[int]) ->
     floor = max([sides.tolerance / DOMINANCE, *(DOMINANCE * errors[tensor] for tensor in ranked[1:2])])
     if ranked and ranked[0] in own and errors[ranked[0]] > floor:
         wrong = replace(pairs[ranked[0]], verdict=Verdict.DIFFERS)
-        return Judgement(_excused(sides, pairs, before=wrong) | {wrong.tensor: wrong}, wrong)
+        return Judgement(_marked_as_rounding(sides, pairs, before=wrong) | {wrong.tensor: wrong}, wrong)
     wrong = next(pairs[each] for each in upstream if pairs[each].differs and not is_cancellation(sides, pairs[each]))
-    return Judgement(_excused(sides, pairs, before=wrong), wrong, own)
+    return Judgement(_marked_as_rounding(sides, pairs, before=wrong), wrong, own)
 
 
-def _excused(sides: Sides, pairs: Pairs, before: Pair | None = None) -> Pairs:
+def _marked_as_rounding(sides: Sides, pairs: Pairs, before: Pair | None = None) -> Pairs:
     """The pairs, with those that differ before the first wrong one marked as rounding."""
     position = sides.actual.position
     end = position[before.tensor] if before else len(position)

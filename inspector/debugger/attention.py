@@ -35,9 +35,9 @@ def attention_stages(
 ) -> tuple[AttentionStage, ...]:
     """The stages in the order of `STAGES`; none for any other op, or for one that cannot run."""
     with suppress(RunError, ControlFlow, NotKnownYet):
-        with shapes_only(), recording() as outline:  # This rules out most ops without computing anything large.
+        with shapes_only(), recording() as shape_tape:  # This rules out most ops without computing anything large.
             run_op(model, op, value_of, precision)
-        if not _candidates(outline):
+        if not _candidates(shape_tape):
             return ()
         with recording() as tape:
             run_op(model, op, value_of, precision)

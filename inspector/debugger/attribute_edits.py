@@ -28,8 +28,8 @@ MAX_LISTED = 24  # names of attributes in a message
 _TARGET = re.compile(r"(`[^`]*`|.+?)\.([A-Za-z_][\w .]*?)\s*(\[.*\])?")
 _NEXT_ASSIGNMENT = re.compile(r",\s*([A-Za-z_][\w .]*?)\s*=(?!=)")
 _TRUTH = {"yes": True, "true": True, "on": True, "1": True, "no": False, "false": False, "off": False, "0": False}
-# `stride` stands for strideY and strideX, as it does in the Op pane. These are the endings, without underscores.
-_AXIS_ENDINGS = (("y", "x"), ("h", "w"), ("height", "width"), ("hfactor", "wfactor"))
+# `stride` stands for strideY and strideX, as it does in the Op pane. These are the suffixes, without underscores.
+_AXIS_SUFFIXES = (("y", "x"), ("h", "w"), ("height", "width"), ("hfactor", "wfactor"))
 
 
 def attribute_edit(debugger: Debugger, target: str, source: str) -> AttributeEdit | None:
@@ -125,7 +125,7 @@ def _keys(known: Mapping[str, Any], name: str) -> list[str]:
     by_plain, wanted = {_plain(key): key for key in known}, _plain(name)
     if name in known or wanted in by_plain:
         return [name if name in known else by_plain[wanted]]
-    pairs = ([wanted + ending for ending in endings] for endings in _AXIS_ENDINGS)
+    pairs = ([wanted + suffix for suffix in suffixes] for suffixes in _AXIS_SUFFIXES)
     return next(([by_plain[each] for each in pair] for pair in pairs if by_plain.keys() >= set(pair)), [])
 
 

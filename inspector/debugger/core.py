@@ -143,7 +143,7 @@ class Debugger:
         raise UsageError(f"Tensor {name!r} is not computed yet. `advance #{producer}` runs through its op.")
 
     def problem(self, op: Op) -> str:
-        """Why an op has failed, or will; empty if nothing is known against it."""
+        """Why an op has failed or is going to fail; empty if no fault is known."""
         analysis, failure = self.known_analysis, self.failure
         if failure and failure.op == op.index:
             return str(failure)

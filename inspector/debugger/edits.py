@@ -1,4 +1,4 @@
-"""What the user has set, and how much of the run it puts in doubt."""
+"""The user's edits, and how much of the run must be computed again after each."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

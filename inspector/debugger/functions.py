@@ -53,7 +53,7 @@ def _of_topk(name: str) -> Callable[[Any], Any]:
 
 
 def subscript(array: Any, index: Any) -> Any:
-    """Arrays of positions broadcast too, and each position can take a whole row."""
+    """Index an array, after checking that index arrays do not broadcast to a result that fills the memory."""
     parts = index if isinstance(index, tuple) else (index,)
     arrays = {axis: part for axis, part in enumerate(parts) if isinstance(part, np.ndarray) and part.dtype != np.bool_}
     if arrays:
@@ -72,7 +72,7 @@ def _power(base: Any, exponent: Any) -> Any:
 
 
 def _broadcasting(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Two modest tensors can broadcast to one that fills the memory."""
+    """Wrap a function with a check of its result's size, since two small tensors can broadcast to a huge one."""
 
     def checked(*operands: Any) -> Any:
         if any(isinstance(each, str) or getattr(each, "dtype", None) == np.object_ for each in operands):
@@ -84,7 +84,7 @@ def _broadcasting(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Without NumPy's `out`, nothing can be written to."""
+    """Wrap a reduction so that it does not take NumPy's `out`, through which a tensor could be overwritten."""
     return lambda x, axis=None, keepdims=False: function(x, axis=axis, keepdims=keepdims)
 
 

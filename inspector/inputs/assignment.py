@@ -37,8 +37,8 @@ def find_input(model: Model, name: str) -> int:
     for index in model.inputs:
         if name in names_of(model, index):
             return index
-    error = unknown_name("input", name, (model.labels[index] for index in model.inputs))
-    raise error if str(error).endswith("?") else UsageError(f"{error} The inputs are {_listed(model, model.inputs)}.")
+    labels = (model.labels[index] for index in model.inputs)
+    raise unknown_name("input", name, labels, f"The inputs are {_listed(model, model.inputs)}.")
 
 
 def split_name(model: Model, text: str) -> tuple[int | None, str]:

@@ -192,8 +192,8 @@ class _FeedBuilder:
                 self.slots[index] = replace(slot, shape=shape)  # A cache of a stated length gets random contents.
                 continue
             checked_size(shape)
-            outline = Value(shape, np.dtype(np.float32) if slot.dtype is None else slot.dtype, quant=slot.quant)
-            zeros = like(outline, np.zeros(shape, np.float32))
+            shape_only = Value(shape, np.dtype(np.float32) if slot.dtype is None else slot.dtype, quant=slot.quant)
+            zeros = like(shape_only, np.zeros(shape, np.float32))
             self._put(index, zeros, OriginKind.FILL, "zeros" if zeros.size else "empty")
             started.append(index)
         if started:

@@ -109,7 +109,7 @@ def _opened(path: Path, count: int, order: str) -> Image:
 
 
 def _has_16_bit_colour(image: ImageFile) -> bool:
-    """Pillow opens such a file as 8 bits. Only its instructions to the decoder tell."""
+    """Pillow opens such a file as 8 bits, so the depth shows only in the raw mode that it gives its decoder."""
     if image.format == "PPM":
         return any(isinstance(args, tuple) and args[-1] in range(256, 1 << 16) for *_, args in image.tile)
     return any(re.search(r";16[BLN]", str(args)) for *_, args in image.tile)

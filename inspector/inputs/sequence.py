@@ -57,7 +57,7 @@ class OneItemOf:
 
 
 class FeedSequence:
-    """It knows the number and the names of its runs without reading any file but a recording."""
+    """The feeds of all runs. Their number and names are known without reading any file, except a recording."""
 
     def __init__(self, model: Model, options: InputOptions, needed: tuple[int, ...]) -> None:
         self._model, self._options, self._needed = model, options, needed

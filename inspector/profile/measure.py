@@ -58,7 +58,7 @@ def measure(
         nodes, notes = _mnn_times(model, commands, result) if commands else _onnxruntime_times(model, result)
     about, (walls, cpus) = result["driver"], zip(*result["plain"], strict=True)
     producer = Producer(about["name"], about["version"], about["backend"], about["settings"])
-    setup = f"{str(producer).removeprefix(producer.name).strip()}, {platform.system()} {platform.machine()}"
+    setup = f"{producer.setup}, {platform.system()} {platform.machine()}"
     plain, about_load = _plain_run(walls, cpus, producer)
     notes = [*about["notes"], *notes, *about_load]
     if len(job.sequence) > 1:

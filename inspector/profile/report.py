@@ -35,7 +35,8 @@ def _summary(model: Model, profile: Profile) -> Iterator[Line]:
     total, plain, count = profile.total, profile.plain_seconds, len(profile.nodes)
     whole = "a whole run with the profiler on" if profile.file else "a plain run"
     beside = "" if plain is None else f", and {whole} takes {show_seconds(plain)}"
-    yield Line(f"{model.path.name}: {plural(count, 'node')} take {show_seconds(total)}{beside}.", "heading")
+    take = "takes" if count == 1 else "take"
+    yield Line(f"{model.path.name}: {plural(count, 'node')} {take} {show_seconds(total)}{beside}.", "heading")
     yield Line(f"Measured {profile.where}. Each time is {profile.method}.")
     if plain is not None and not profile.adds_up:
         if total < plain:

@@ -1,4 +1,4 @@
-"""Replacing the names, weights and inputs of a failing part, as far as the fault stays."""
+"""Replacing the names, weights and inputs of a failing part, wherever the fault still shows without them."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Disclosure:
         return self.real_names or bool(self.real_weights or self.real_inputs)
 
 
-def disguised(trials: Trials, candidate: TrialCut, seed: int) -> TrialCut:
+def anonymised(trials: Trials, candidate: TrialCut, seed: int) -> TrialCut:
     model, random = trials.model, np.random.default_rng(seed)
     trials.stage = "replacing the names"
     if trials.fails(renamed := replace(candidate, anonymous=True)):
@@ -49,7 +49,7 @@ def disguised(trials: Trials, candidate: TrialCut, seed: int) -> TrialCut:
 
     def with_inputs(base: TrialCut, tensors: Sequence[int]) -> TrialCut:
         old = {index: trials.values[index] for index in tensors}
-        new = {index: _holding(value, _random_like(value.array, random)) for index, value in old.items()}
+        new = {index: _with_contents(value, _random_like(value.array, random)) for index, value in old.items()}
         return replace(base, inputs={**base.inputs, **new})
 
     trials.stage, trials.refusal = "replacing the weights", ""
@@ -106,16 +106,16 @@ def _is_private(value: Value) -> bool:
     return bool((value.array != value.array.flat[0]).any())
 
 
-def _holding(value: Value, array: Array) -> Value:
+def _with_contents(value: Value, array: Array) -> Value:
     """The value with these contents. A float tensor that has a quantisation is rounded to its grid."""
     return like(value, array) if is_float(value.dtype) else replace(value, data=array)
 
 
 @np.errstate(all="ignore")
 def _random_like(array: Array, random: np.random.Generator, in_half: bool = False) -> Array:
-    """It keeps the sign, and the mean and spread to within a power of two. NaN, Inf and masked elements stay.
+    """Random values with the array's sign, and with its mean and spread to within a power of two.
 
-    A mask of zeros and ones gets another pattern.
+    NaN, Inf and masked elements stay as they are. A mask of zeros and ones gets another pattern.
     """
     values = array.astype(np.float64)
     levels = np.unique(values)

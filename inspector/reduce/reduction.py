@@ -10,7 +10,7 @@ from inspector.cut.case import checked_case
 from inspector.cut.folder import case_folder, write_arrays
 from inspector.job import Job
 from inspector.reduce import report
-from inspector.reduce.privacy import disclosure, disguised
+from inspector.reduce.privacy import anonymised, disclosure
 from inspector.reduce.script import write_script
 from inspector.reduce.search import PartSearch
 from inspector.reduce.symptom import Symptom, WrongResults, observe
@@ -57,14 +57,21 @@ def _runs(job: Job) -> Iterator[Job]:
 
 
 def _is_out_of_domain(job: Job, symptom: Symptom) -> bool:
-    """Random values that make the model itself give NaN show nothing about the engine."""
+    """Whether random inputs make the model itself give NaN, which shows nothing about the engine."""
     if job.options.gives_inputs or not isinstance(symptom, WrongResults):
         return False
     return any(np.isnan(numbers(symptom.run.sides.actual.values[each])).any() for each in symptom.errors)
 
 
 def reduce_fault(
-    job: Job, symptom: Symptom, engine: EngineProcess, settings: Settings, status: Status, path: Path, *, disguise: bool
+    job: Job,
+    symptom: Symptom,
+    engine: EngineProcess,
+    settings: Settings,
+    status: Status,
+    path: Path,
+    *,
+    anonymise: bool,
 ) -> Report:
     model = job.model
     own = (
@@ -76,7 +83,7 @@ def reduce_fault(
     search = PartSearch(trials)
     if (part := search.smallest()) is None:
         raise _not_reproduced(trials, own, len(search.ops))
-    candidate = disguised(trials, TrialCut(part), job.options.seed) if disguise else TrialCut(part)
+    candidate = anonymised(trials, TrialCut(part), job.options.seed) if anonymise else TrialCut(part)
     status("Checking the reproducer")
     with case_folder(path) as folder:
         inputs = trials.inputs(candidate)

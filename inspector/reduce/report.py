@@ -39,7 +39,7 @@ class Reproducer:
 
 
 def summary(found: Reproducer, engine: str, path: Path) -> Report:
-    model, left, symptom = found.model, found.disclosure, found.symptom
+    model, disclosed, symptom = found.model, found.disclosure, found.symptom
     ops = [model.ops[index] for index in found.part.computing_ops(model)]
     rows = [Row((f"  #{op.index}", f"{op.type} {op.variant}", op.name, str(locate(model, op))), op.index) for op in ops]
     size = f"It takes {size_text(found.case, model)}, found in {plural(found.trials, 'trial')}."
@@ -47,7 +47,7 @@ def summary(found: Reproducer, engine: str, path: Path) -> Report:
     if not isinstance(symptom, WrongResults):
         blocks += [f"It says: {_without_paths(line)}" for line in symptom.last_words[-1:]]
     blocks += [Line(f"Known engine bug: {message}", "warning") for message in _known_bugs(found)]
-    blocks += ["", *(Line(text, "warning" if left.is_private else "") for text in _privacy(found)), ""]
+    blocks += ["", *(Line(text, "warning" if disclosed.is_private else "") for text in _privacy(found)), ""]
     source, text = path / script.NAME, path / NAME
     if found.script.shows_fault:
         blocks.append(f"{source} shows the fault with {engine} alone. Paste {text} into the issue.")
@@ -59,21 +59,21 @@ def summary(found: Reproducer, engine: str, path: Path) -> Report:
         "error": _error(symptom) if isinstance(symptom, WrongResults) else None,
         "trials": found.trials,
         "script_shows_fault": found.script.shows_fault,
-        "real_names": left.real_names,
-        "real_weights": [model.labels[index] for index in left.real_weights],
-        "real_inputs": [model.labels[index] for index in left.real_inputs],
+        "real_names": disclosed.real_names,
+        "real_weights": [model.labels[index] for index in disclosed.real_weights],
+        "real_inputs": [model.labels[index] for index in disclosed.real_inputs],
     }
     return Report(blocks, case_data(found.case, path) | data)
 
 
 def bug_report(found: Reproducer, engine: str) -> str:
     """The report for the engine's maintainers. It reveals nothing that the cut does not."""
-    case, symptom, left = found.case, found.symptom, found.disclosure
+    case, symptom, disclosed = found.case, found.symptom, found.disclosure
     producer = symptom.producer if isinstance(symptom, WrongResults) else None
     output = [_without_paths(line) for line in found.script.output.splitlines() if line.strip()][-MAX_LINES:]
-    weights = "The weights are random" if left.random_weights else "It has no weights"
-    weights = "Some weights are real" if left.real_weights else weights
-    inputs = "some inputs are real" if left.real_inputs else "the inputs are random"
+    weights = "The weights are random" if disclosed.random_weights else "It has no weights"
+    weights = "Some weights are real" if disclosed.real_weights else weights
+    inputs = "some inputs are real" if disclosed.real_inputs else "the inputs are random"
     printed = "It printed:" if found.script.shows_fault else "The fault did not show when it was last run. It printed:"
     sections = [
         f"## {engine}: a fault in a model of {plural(op_count(case.model), 'op')}",
@@ -118,7 +118,7 @@ def _known_bugs(found: Reproducer) -> list[str]:
 
 
 def _privacy(found: Reproducer) -> Iterator[str]:
-    left, labels = found.disclosure, found.model.labels
+    disclosed, labels = found.disclosure, found.model.labels
 
     def kept(noun: str, real: Sequence[int], random: Sequence[int]) -> str:
         if not real:
@@ -128,15 +128,19 @@ def _privacy(found: Reproducer) -> Iterator[str]:
 
     yield " ".join(
         [
-            "The names are the REAL ones." if left.real_names else "The names are neutral.",
-            kept("weight", left.real_weights, left.random_weights),
-            kept("input", left.real_inputs, left.random_inputs),
+            "The names are the REAL ones." if disclosed.real_names else "The names are neutral.",
+            kept("weight", disclosed.real_weights, disclosed.random_weights),
+            kept("input", disclosed.real_inputs, disclosed.random_inputs),
         ]
     )
-    if left.is_private and not left.real_names:
-        why = f"They could not all be replaced: {left.refusal}" if left.refusal else "Random values hid the fault"
+    if disclosed.is_private and not disclosed.real_names:
+        why = (
+            f"They could not all be replaced: {disclosed.refusal}"
+            if disclosed.refusal
+            else "Random values hid the fault"
+        )
         yield f"{why.rstrip('.')}. Share this only if you may."
-    scales = ", quantisation scales" * left.has_scales
+    scales = ", quantisation scales" * disclosed.has_scales
     yield f"The op types, shapes, attributes{scales} and single numbers are the model's own."
 
 

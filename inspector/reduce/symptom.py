@@ -34,7 +34,11 @@ Symptom = WrongResults | ReferenceFailure
 
 
 def observe(engine: EngineProcess, job: Job, settings: Settings) -> Symptom | None:
-    """The plain run decides, since that is what an app sees. The inner tensors then rule out ties and rounding."""
+    """What goes wrong in the engine, if anything does.
+
+    The run that reads only the outputs decides, since that is what an app sees. A second run reads the inner tensors,
+    to rule out ties and rounding.
+    """
     inputs = job.feed.values
     try:
         engine.open(job.model)

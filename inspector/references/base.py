@@ -41,8 +41,12 @@ class Producer:
     settings: Mapping[str, str]
 
     def __str__(self) -> str:
+        return f"{self.name} {self.setup}"
+
+    @property
+    def setup(self) -> str:
         settings = ", ".join(f"{key}={value}" for key, value in self.settings.items())
-        return f"{self.name} {self.version} on the {self.backend}" + f" ({settings})" * bool(settings)
+        return f"{self.version} on the {self.backend}" + f" ({settings})" * bool(settings)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -75,21 +79,24 @@ class ReferenceFailure(OpscopeError):
 
 
 class Reference(ABC):
-    """It can be pickled until it runs, so that other processes can compare other inputs."""
+    """Something that a model is compared with.
+
+    It must be picklable until it first runs, so that worker processes can compare other inputs.
+    """
 
     name: str  # for messages, without folders
     details: Sequence[str] = ()  # for a bug report: its format, version and settings
-    takes_any_input: bool = True  # A recording does not.
+    takes_any_input: bool = True  # False for a dump, which was made from particular inputs.
 
     @abstractmethod
     def runs(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
-        """A run for each feed, which is in the terms of the model under test.
+        """Yield one run for each feed. A feed holds the inputs of the model under test.
 
-        It asks for the next feed only after it has given the run before, since that feed may be made from that run.
+        Ask for the next feed only after yielding the run before, since that feed may be made from that run.
         """
 
     def own_inputs(self) -> Sequence[Mapping[str, Array]]:
-        """For each run of a recording, the inputs that it was made from, by the names of the model's inputs."""
+        """For each run of a dump, the inputs that it was made from, by the names of the model's inputs."""
         return ()
 
 

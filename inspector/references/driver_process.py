@@ -113,9 +113,9 @@ class DriverProcess:
             if not self._is_ready:
                 said = " ".join(self._last_words(start)[-2:])
                 raise UsageError(
-                    f"{self.python} could not run the driver ({_ending(child.returncode)}). {said}".strip()
+                    f"{self.python} could not run the driver ({_describe_exit(child.returncode)}). {said}".strip()
                 )
-            message = f"{title} aborted ({_ending(child.returncode)})."
+            message = f"{title} aborted ({_describe_exit(child.returncode)})."
             raise ReferenceFailure(message, FailureKind.ABORTED, self._last_words(start))
         if "usage" in reply:
             raise UsageError(reply["usage"])
@@ -127,7 +127,7 @@ class DriverProcess:
             )
         if "error" in reply:
             words = [*self._last_words(start), *_lines(reply["error"])]
-            self._stop()  # An engine that has failed may have spoilt its process.
+            self._stop()  # An engine that has failed may have corrupted its process.
             raise ReferenceFailure(f"{title} refused to run it.", FailureKind.REFUSED, words)
         return reply["result"]
 
@@ -216,5 +216,5 @@ def _lines(text: str) -> list[str]:
     return [*dict.fromkeys(line for line in lines if line and not _ROUTINE.match(line))][-_LAST_LINES:]
 
 
-def _ending(status: int) -> str:
+def _describe_exit(status: int) -> str:
     return (signal.strsignal(-status) or f"signal {-status}").lower() if status < 0 else f"exit status {status}"

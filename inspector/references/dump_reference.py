@@ -1,4 +1,4 @@
-"""Tensors that something else computed and left in a file or a folder."""
+"""A reference that replays a dump. The readers of each dump format are in dumps/."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path

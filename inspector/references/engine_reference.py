@@ -97,7 +97,9 @@ class EngineReference(ChildReference):
     def _run(
         self, engine: EngineProcess, inputs: Mapping[int, Value], memory: int, notes: list[str], *, can_restart: bool
     ) -> ReferenceRun:
-        """A failure counts only if a plain run has it too. A note then says that only plain runs are made."""
+        """Run with the inner tensors. If only reading those makes the engine fail, compare just the outputs from then
+        on.
+        """
         try:
             return engine.run(inputs, inner=not notes, memory=memory)
         except ReferenceFailure as failure:

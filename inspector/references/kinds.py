@@ -1,4 +1,4 @@
-"""From what the user names to a reference."""
+"""Opening the kind of reference that the user names: a model file, a dump, the engine or a PyTorch module."""
 
 import re
 from collections.abc import Callable

@@ -20,7 +20,7 @@ from runtime.replay import like
 from runtime.value import Value
 
 
-class HybridRuns:
+class LayerSwapper:
     """The constructor runs both models once. Each trial then resumes from the checkpoint before its first layer."""
 
     def __init__(self, job: Job, reference: Model, needed: frozenset[int] | None = None) -> None:

@@ -110,11 +110,11 @@ def _named_alike(model: Model, tensor: int, value: Value, reference: Model) -> i
     return reference.tensor_by_label.get(name, -1)
 
 
-def _is_clearly_closer(value: Value, partner: Array | None, rival: Value) -> bool:
+def _is_clearly_closer(value: Value, partner: Array | None, same_name: Value) -> bool:
     if partner is None or partner.shape != value.shape:
         return False
     error = relative_error(numbers(value), partner)
-    return error < min(UNRELATED_ABOVE, relative_error(numbers(value), numbers(rival)) / 2)
+    return error < min(UNRELATED_ABOVE, relative_error(numbers(value), numbers(same_name)) / 2)
 
 
 def _axes(original: Array, arranged: Array | None) -> tuple[int, ...] | None:

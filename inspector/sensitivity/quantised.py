@@ -13,7 +13,7 @@ from inspector.check.nonfinite import has
 from inspector.compare.diff import compare
 from inspector.job import Job
 from inspector.references.model_reference import with_same_signature
-from inspector.sensitivity.layer_swap import HybridRuns
+from inspector.sensitivity.layer_swap import LayerSwapper
 from inspector.sensitivity.layers import Boundary, PairedLayer, find_boundaries, find_layers
 from inspector.sensitivity.passes import DataSet
 from inspector.sensitivity.quality import Quality, class_score_outputs, quality_of
@@ -42,7 +42,7 @@ class Experiment:
 
     def trials(self, selections: Sequence[Selection | None], job: Job, progress: Progress) -> list[Quality]:
         """The quality with just the selected layers quantised. None stands for the quantised model as it is."""
-        runs = HybridRuns(job, self.reference.model, self.needed)
+        runs = LayerSwapper(job, self.reference.model, self.needed)
         exact, qualities = {each.reference: runs.exact[each.reference] for each in self.outputs}, []
         if any(has(np.isnan, each) for each in exact.values()):
             raise UsageError("The reference's outputs hold NaN.")
@@ -112,7 +112,7 @@ def _prepared(job: Job, reference: Job) -> tuple[Experiment, list[str]]:
     wanted = [index for index in job.only or model.outputs if index not in carried] or list(carried)
     targets = [pairs[index] for index in wanted if index in pairs]
     needed = ops_needed(other, targets) if job.only else None
-    runs = HybridRuns(job, other, needed)
+    runs = LayerSwapper(job, other, needed)
     boundaries = find_boundaries(model, runs.quantised, other, runs.exact, pairs, comparison.reference_of)
     outputs = tuple(each for each in boundaries if each.reference in targets)
     if not outputs:
@@ -139,7 +139,9 @@ def _stored_bytes(model: Model) -> int:
     return sum(each.data.stored_bytes for each in model.tensors if each.data)
 
 
-def _verified_layers(runs: HybridRuns, model: Model, reference: Model, boundaries: list[Boundary]) -> list[PairedLayer]:
+def _verified_layers(
+    runs: LayerSwapper, model: Model, reference: Model, boundaries: list[Boundary]
+) -> list[PairedLayer]:
     """Heavy quantisation can lead to a wrong pair, which would pass for a harmful layer.
 
     Its ops read other boundaries than its partner's, and give something unrelated from exact operands. Such a pair is
@@ -161,13 +163,13 @@ def _verified_layers(runs: HybridRuns, model: Model, reference: Model, boundarie
         boundaries = [each for each in boundaries if each is not first]
 
 
-def _own_error(runs: HybridRuns, layer: PairedLayer, result: Boundary) -> Measures:
+def _own_error(runs: LayerSwapper, layer: PairedLayer, result: Boundary) -> Measures:
     exact = runs.exact[result.reference]
     own = runs.quantised_result(layer, result, runs.exact, exact)
     return measure(numbers(own), numbers(exact)) if own.shape == exact.shape else UNRELATED
 
 
-def _is_quantised(runs: HybridRuns, layer: PairedLayer) -> bool:
+def _is_quantised(runs: LayerSwapper, layer: PairedLayer) -> bool:
     """Whether the layer adds an error or rounds its results, even if this input happens to need no rounding."""
     return any(
         (runs.quantised[each.tensor].quant and not runs.exact[each.reference].quant)

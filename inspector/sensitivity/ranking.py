@@ -38,11 +38,13 @@ def rank(scopes: Sequence[Scope], measure: Measure, top: int) -> Ranking:
                 groups[part] = quality
                 modules |= {module: quality} if module else {}
         harms = sorted((each.harm for each in singles.values()), reverse=True)
-        bar = harms[top - 1] if len(harms) >= top else -1.0
-        rivals = sorted((part for part in groups if groups[part].harm > bar), key=lambda part: -groups[part].harm)
+        threshold = harms[top - 1] if len(harms) >= top else -1.0
+        to_split = sorted(
+            (part for part in groups if groups[part].harm > threshold), key=lambda part: -groups[part].harm
+        )
         fresh = []
-        # Opening the worst third first raises the bar for the others, and each round costs only two more runs.
-        for part in rivals[: max(len(rivals) // 3, 3)]:
+        # Opening the worst third first raises the threshold for the others, and each round costs only two more runs.
+        for part in to_split[: max(len(to_split) // 3, 3)]:
             del groups[part]
             fresh += _split(part, scopes) if len(part) > FAN_OUT else [((), (each,)) for each in part]
     return Ranking(

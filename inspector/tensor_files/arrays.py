@@ -103,7 +103,7 @@ def read_npy(path: Path) -> Array:
 
 
 def _npy(file: IO[bytes]) -> Array:
-    """The header is read twice, since NumPy sets aside whatever it claims, and zeros compress a thousandfold."""
+    """Check the header first, since NumPy allocates whatever it claims, and a small archive can hold a huge array."""
     head = io.BytesIO(file.read(_LONGEST_HEADER))
     first = np.lib.format.read_magic(head) == (1, 0)
     shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(head)

@@ -63,6 +63,6 @@ class GraphArea(Container):
         self.state.set_flat(not self.state.flat)
 
     def _changed(self) -> None:
-        """The next key needs the cursor at once. The rows can wait, and are drawn once for many keys."""
+        """Move the cursor at once, since the next key needs it. The rows are redrawn later, once for many keys."""
         self.listing.follow_cursor() if self.current is self.listing else self.map.sync()
         self.app.post_message(Outdated())

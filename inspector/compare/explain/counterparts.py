@@ -41,7 +41,7 @@ def counterpart_op(run: RunComparison, tensor: int) -> Op | None:
 
 
 def location_of(run: RunComparison, tensor: int) -> Location:
-    """The reference knows better, unless it has less to say."""
+    """The module and source line of a tensor's op. The reference's are preferred, unless it knows less."""
     model, op = run.job.model, run.sides.actual.ops.get(tensor)
     own = locate(model, op) if op else Location()
     fault = run.fault
@@ -70,7 +70,11 @@ def failure_span(run: RunComparison) -> Span | None:
 
 
 def _same_place(op: Op, record: RunRecord, other: RunRecord, partner: Mapping[int, int]) -> list[int]:
-    """Of several readers, the one with weights of the same size counts, with what a converter would fold into it."""
+    """The tensors on the other side that stand where a failed op does.
+
+    If its operand has several readers there, the one with weights of the same size is taken, together with the ops that
+    a converter would fold into it.
+    """
     operands = [other.origin[partner[each]] for each in op.reads if each in partner and record.varies(each)]
     copies = (copy for each in operands[:1] for copy in other.copies[each])
     readers = [

@@ -13,10 +13,10 @@ MIN_ELEMENTS = 4  # A line fits fewer by chance.
 
 
 def wrong_part(sides: Sides, pair: Pair, product: int) -> int:
-    """The reference's tensor at which the two sides part, from `product` on.
+    """The first of the reference's tensors, from `product` on, at which the two sides diverge.
 
-    If the model's result is a scaled and shifted copy of the product in each channel, the product is right. If it
-    also equals what the reference makes of that, wherever no activation clips it, the activation is to blame.
+    If the model's result is a scaled and shifted copy of the product in each channel, the product is right. If it also
+    equals what the reference makes of that, wherever no activation clips it, the activation is at fault.
     """
     expected, value = sides.expected, sides.actual.values[pair.tensor]
     chain, shape = [product], expected.values[product].shape

@@ -22,12 +22,12 @@ from runtime.stats import stats
 from runtime.text import plural, short, show_number
 from runtime.value import Value, is_float, show_shape
 
-SPELT_OUT = 8  # A constant up to this size is shown whole.
+MAX_SHOWN_WHOLE = 8  # elements of a constant
 COLUMN = 48
 
 
 def described(record: RunRecord, op: Op, weights: bool) -> dict[str, Any]:
-    """For JSON."""
+    """An op with its attributes and constants, in the form that --json prints."""
     constants = {name: _summary(value, weights) for name, value in constants_of(record, op).items()}
     return {"name": op.name, "type": op.type, "module": op.module, "attributes": dict(op.attrs), "constants": constants}
 
@@ -40,7 +40,7 @@ def side_by_side(sides: Sides, around: Span, weights: bool) -> Iterator[Block]:
         yield f"The attributes differ: {'; '.join(unequal.values())}."
     for each in compare_constants(sides, around):
         how = "agrees with" if each.error <= sides.tolerance else f"differs by {show_number(each.error, 2)} from"
-        yield f"{each.name!r} {how} the reference's {each.reference_name!r}{each.proviso}."
+        yield f"{each.name!r} {how} the reference's {each.reference_name!r}{each.caveat}."
     if len(ops) == len(others) == 1 and ops[0].type == others[0].type and weights:
         yield from _other_small_constants(sides, ops[0], others[0])
     if around.actual_failed:
@@ -132,7 +132,7 @@ def unequal_attributes(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str
 
 
 def unequal_settings(op: Op, other: Op) -> Iterator[tuple[str, Any, Any]]:
-    """Attributes that both ops have under one name, with other values. Words differ by format, so need one type."""
+    """Attributes of one name whose values differ. Formats spell words differently, so those need the same op type."""
     settings = {_plain(key): value for key, value in other.attrs.items()}
     for key, value in op.attrs.items():
         if _plain(key) in settings and _are_unequal(value, settings[_plain(key)], op.type == other.type):
@@ -141,12 +141,12 @@ def unequal_settings(op: Op, other: Op) -> Iterator[tuple[str, Any, Any]]:
 
 def _are_unequal(value: object, other: object, same_type: bool) -> bool:
     """Numbers are compared as numbers: 1, 1.0, True and (1, 1) are one setting, and so are 1e-5 and its float32."""
-    own, rival = _as_numbers(value), _as_numbers(other)
-    if own is None or rival is None:
+    own, wanted = _as_numbers(value), _as_numbers(other)
+    if own is None or wanted is None:
         return same_type and type(value) is type(other) and value != other
-    if len(own) != len(rival) and 1 not in (len(own), len(rival)):
-        return same_type and bool(own and rival)
-    pairs = product(own, rival) if len(own) != len(rival) else zip(own, rival, strict=True)
+    if len(own) != len(wanted) and 1 not in (len(own), len(wanted)):
+        return same_type and bool(own and wanted)
+    pairs = product(own, wanted) if len(own) != len(wanted) else zip(own, wanted, strict=True)
     return not all(math.isclose(a, b, rel_tol=1e-6) or (math.isnan(a) and math.isnan(b)) for a, b in pairs)
 
 
@@ -156,9 +156,9 @@ def _as_numbers(setting: Any) -> list[float] | None:
 
 
 def _summary(value: Value, weights: bool) -> str:
-    if not weights and (is_float(value.dtype) or value.quant or value.size > SPELT_OUT):
+    if not weights and (is_float(value.dtype) or value.quant or value.size > MAX_SHOWN_WHOLE):
         return f"{show_shape(value.shape)} {value.dtype.name}"
-    if value.size <= SPELT_OUT:
+    if value.size <= MAX_SHOWN_WHOLE:
         return ", ".join(map(show_number, value.real.ravel().tolist())) or "empty"
     found = stats(value.real)
     return f"{show_shape(value.shape)}, {show_number(found.min, 3)} to {show_number(found.max, 3)}"

@@ -26,7 +26,7 @@ from runtime.value import show_shape
 
 MAX_LIKE_REMARKS = 3
 _BEYOND_ROUNDING = 1e-4  # of one op's own error in float32
-_EXCUSES = {
+_BENIGN_REASONS = {
     Verdict.TIE: "other positions were chosen among equal values; the comparison went on with the reference's",
     Verdict.RANDOM: "each side takes its own samples; the comparison went on with the reference's",
     Verdict.ROUNDING: "over the tolerance, but on the reference's inputs no op adds enough error to be a fault",
@@ -44,7 +44,7 @@ def report(answer: Answer, rows: int | None, weights: bool) -> Report:
             _about_the_reference(answer),
             sequence_tables(answer, rows) if several else [],
             [] if rows and (answer.own or several) else pairs_table(answer, rows),
-            _excuses(answer),
+            _benign_differences(answer),
         ]
         blocks = [block for part in map(list, parts) if part for block in ("", *part)]
     return Report(blocks[1:], as_json(answer, weights))
@@ -239,12 +239,12 @@ def _range(answer: Answer, fault: Fault) -> str:
     return f"The reference has nothing between these {len(ops):,} ops, so any of them may be at fault: {names}."
 
 
-def _excuses(answer: Answer) -> Iterator[Block]:
+def _benign_differences(answer: Answer) -> Iterator[Block]:
     run = answer.run
-    for verdict, excuse in _EXCUSES.items():
+    for verdict, reason in _BENIGN_REASONS.items():
         if tensors := [tensor for tensor, pair in run.pairs.items() if pair.verdict is verdict]:
             more = f" and {len(tensors) - 1:,} more" if len(tensors) > 1 else ""
-            text = f"{verdict.capitalize()} at {run.job.model.labels[tensors[0]]!r}{more}: {excuse}."
+            text = f"{verdict.capitalize()} at {run.job.model.labels[tensors[0]]!r}{more}: {reason}."
             yield Line(text, "note", op_index(answer, tensors[0]))
     if precision := run.job.precision:
         yield Line(f"The model ran in simulated {precision.name}.", "note")

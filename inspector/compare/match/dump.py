@@ -9,7 +9,7 @@ from inspector.references.base import Claim, Trust
 from runtime.grouping import grouped
 from runtime.model import Op
 
-MAX_RIVALS = 32  # tensors of one size that a nameless entry is held against
+MAX_CANDIDATES = 32  # tensors of one size that a nameless entry is compared with
 
 Claims = Mapping[int, Claim]
 
@@ -36,8 +36,9 @@ def stated_pairs(sides: Sides, claims: Claims, wanted: tuple[int, ...]) -> Pairs
 
 
 def named_pairs(sides: Sides, claims: Claims, pairs: Pairs) -> Pairs:
-    """Tensors that agree with nothing go to the entry of their name. Of several, as a module's and its parent's, the
-    nearest is taken.
+    """Pair each tensor that agrees with nothing with the entry of its name.
+
+    If several entries have that name, as those of a module and its parent do, the nearest in value is taken.
     """
     proven = with_repeats(sides, (pair.reference for pair in pairs.values() if pair.agrees))
     entries = grouped((tensor, entry) for entry, tensor in _claimed(sides, claims, Trust.NAMED) if entry not in proven)
@@ -49,11 +50,11 @@ def named_pairs(sides: Sides, claims: Claims, pairs: Pairs) -> Pairs:
 
 
 def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int, ...]) -> Pairs:
-    """The last entries that agree with nothing go to the outputs, and the others to the nearest related tensor."""
+    """Pair the entries that agree with nothing: the last ones with the outputs, the others with similar tensors."""
     actual, expected = sides.actual, sides.expected
     partner = {pair.reference: pair.tensor for pair in pairs.values()}
     used = with_repeats(sides, partner)
-    loose = dict.fromkeys(
+    unpaired = dict.fromkeys(
         entry
         for entry in expected.values
         if entry not in used
@@ -65,26 +66,29 @@ def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int
     )
     outputs = [tensor for tensor in wanted if tensor in actual.values and actual.origin[tensor] not in paired]
     has_inner = any(pair.agrees and tensor in actual.ops for tensor, pair in pairs.items())
-    found = _to_outputs(sides, list(loose), outputs, in_order=has_inner and is_in_order(sides, pairs))
+    found = _to_outputs(sides, list(unpaired), outputs, in_order=has_inner and is_in_order(sides, pairs))
     partner |= {pair.reference: tensor for tensor, pair in found.items()}
     used = with_repeats(sides, partner)
-    loose = {entry: None for entry in loose if entry not in used and expected.origin[entry] == entry}
+    unpaired = {entry: None for entry in unpaired if entry not in used and expected.origin[entry] == entry}
     taken, place = {actual.origin[tensor] for tensor in found}, -1  # The place is how far the dump has come.
-    for entry in (each for each in expected.values if each in partner or each in loose):
+    for entry in (each for each in expected.values if each in partner or each in unpaired):
         if entry in partner:
             place = actual.position[partner[entry]]
             continue
         group = free.get(expected.values[entry].size, [])
-        start = min(bisect_right(group, place, key=actual.position.__getitem__), max(len(group) - MAX_RIVALS, 0))
-        rivals = {each: sides.likeness(each, entry) for each in group[start : start + MAX_RIVALS] if each not in taken}
-        if related := [each for each in rivals if rivals[each].related and (each in actual.ops or place < 0)]:
-            tensor = min(related, key=lambda each: rivals[each].distance)
+        start = min(bisect_right(group, place, key=actual.position.__getitem__), max(len(group) - MAX_CANDIDATES, 0))
+        candidates = {
+            each: sides.likeness(each, entry) for each in group[start : start + MAX_CANDIDATES] if each not in taken
+        }
+        if related := [each for each in candidates if candidates[each].related and (each in actual.ops or place < 0)]:
+            tensor = min(related, key=lambda each: candidates[each].distance)
             found[tensor], place = sides.loosely(tensor, entry, Basis.VALUE), actual.position[tensor]
             taken.add(tensor)
     return found
 
 
 def with_repeats(sides: Sides, entries: Iterable[int]) -> set[int]:
+    """These entries of the reference, and every other entry that holds the same numbers."""
     expected = sides.expected
     return {each for origin in {expected.origin[entry] for entry in entries} for each in expected.copies[origin]}
 
@@ -105,15 +109,17 @@ def is_in_order(sides: Sides, pairs: Pairs) -> bool:
     return True
 
 
-def _to_outputs(sides: Sides, loose: list[int], outputs: list[int], *, in_order: bool) -> Pairs:
-    """An output takes an entry that agrees with it. Failing that, it takes one of the last entries if the dump is in
-    order, or else the nearest, or any of its shape. A single output takes the very last even if its size is another.
+def _to_outputs(sides: Sides, unpaired: list[int], outputs: list[int], *, in_order: bool) -> Pairs:
+    """Pair each output with an unpaired entry, preferably one that agrees with it.
+
+    Otherwise an output takes one of the last entries if the dump is in execution order, or else the nearest in value,
+    or any of its shape. A model's only output takes the very last entry even if the sizes differ.
     """
     expected, found = sides.expected, Pairs()
     ends = list(expected.values)[-len(outputs) :]
     for tensor in reversed(outputs):
         own = sides.actual.values[tensor]
-        sized = [entry for entry in reversed(loose) if sides.same_size(tensor, entry)][:MAX_RIVALS]
+        sized = [entry for entry in reversed(unpaired) if sides.same_size(tensor, entry)][:MAX_CANDIDATES]
         likeness = {entry: sides.likeness(tensor, entry) for entry in sized}
         related = sorted((each for each in sized if likeness[each].related), key=lambda each: likeness[each].distance)
         choices = [each for each in sized if sides.strictly(tensor, each, Basis.VALUE).agrees]
@@ -123,15 +129,15 @@ def _to_outputs(sides: Sides, loose: list[int], outputs: list[int], *, in_order:
         else:
             choices += related + last + [each for each in sized if expected.values[each].shape == own.shape]
         if len(outputs) == 1:
-            choices += [each for each in ends if each in loose and expected.values[each].rank == own.rank]
+            choices += [each for each in ends if each in unpaired and expected.values[each].rank == own.rank]
         if choices:
             found[tensor] = sides.loosely(tensor, choices[0], Basis.VALUE)
-            loose.remove(choices[0])
+            unpaired.remove(choices[0])
     return found
 
 
 def guessed_pairs(sides: Sides, claims: Claims, pairs: Pairs) -> Pairs:
-    """An op that the engine split up has no file of its own. Its last step counts if something wrong follows."""
+    """An op that the engine split up has no file. If something wrong follows it, it is paired with its last step."""
     guesses = list(_claimed(sides, claims, Trust.GUESS))
     wrong = [tensor for tensor, pair in pairs.items() if guesses and not pair.agrees]
     upstream = sides.actual.ancestors(wrong, lambda tensor: tensor not in pairs) - pairs.keys()

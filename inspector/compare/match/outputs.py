@@ -10,7 +10,7 @@ from inspector.compare.permutation import SAME_ORDER, by_layout
 from inspector.name_matching import match_names, match_rest
 from runtime.grouping import grouped
 
-MAX_RIVALS = 16  # free outputs of the right size that one output is held against
+MAX_CANDIDATES = 16  # free outputs of the right size that one output is compared with
 
 
 def declared_pairs(sides: Sides) -> Pairs:
@@ -29,10 +29,10 @@ def declared_pairs(sides: Sides) -> Pairs:
             del free[reference]
     by_size = {size: dict.fromkeys(each) for size, each in grouped((expected.values[i].size, i) for i in free).items()}
     for tensor in (each for each in tensors if each not in found):
-        rivals = by_size.get(actual.values[tensor].size, {})
-        if (reference := _closest(sides, tensor, rivals)) is not None:
+        candidates = by_size.get(actual.values[tensor].size, {})
+        if (reference := _closest(sides, tensor, candidates)) is not None:
             found[tensor] = reference
-            del rivals[reference]
+            del candidates[reference]
     # With unequal counts, an output that is left may be an inner tensor on the other side.
     if len(actual.outputs) == len(expected.outputs):
         match_rest(found, tensors, references, sides.same_size)
@@ -45,10 +45,10 @@ def declared_pairs(sides: Sides) -> Pairs:
     }
 
 
-def _closest(sides: Sides, tensor: int, rivals: dict[int, None]) -> int | None:
+def _closest(sides: Sides, tensor: int, candidates: dict[int, None]) -> int | None:
     """Outputs mostly keep their order, so the first free one is taken at once if it is near."""
     best, least = None, math.inf
-    for reference in islice(rivals, MAX_RIVALS):
+    for reference in islice(candidates, MAX_CANDIDATES):
         likeness = sides.likeness(tensor, reference)
         if likeness.related and likeness.distance < least:
             best, least = reference, likeness.distance

@@ -49,18 +49,18 @@ class _ValueSearch:
         """The cheapest guesses come first."""
         actual, sides = self.actual, self.sides
         named = [each for name in actual.names(tensor) for each in self.expected.named.get(name, ())[:MAX_TRIES]]
-        twins, twin = self._twins(tensor), None
-        if len(twins) == 1 and named in ([], twins):
-            twin = sides.strictly(tensor, twins[0], Basis.NAME if named else Basis.STRUCTURE)
-            if twin.agrees:
-                return twin
-            if _readers(actual, tensor) != _readers(self.expected, twin.reference):
-                twin = None  # One side may have fused what follows.
+        same_ops, by_op = self._from_same_ops(tensor), None
+        if len(same_ops) == 1 and named in ([], same_ops):
+            by_op = sides.strictly(tensor, same_ops[0], Basis.NAME if named else Basis.STRUCTURE)
+            if by_op.agrees:
+                return by_op
+            if _readers(actual, tensor) != _readers(self.expected, by_op.reference):
+                by_op = None  # One side may have fused what follows.
             elif not all(self.pairs[each].agrees for each in actual.parents[tensor]):
-                return twin
-        return next((pair for pair in self._tries(tensor, named, twins) if pair and not self._is_taken(pair)), twin)
+                return by_op
+        return next((pair for pair in self._tries(tensor, named, same_ops) if pair and not self._is_taken(pair)), by_op)
 
-    def _twins(self, tensor: int) -> list[int]:
+    def _from_same_ops(self, tensor: int) -> list[int]:
         """The reference's tensors that the same primitives make from the counterparts of this one's operands."""
         actual, expected = self.actual, self.expected
         parents = actual.parents.get(tensor)
@@ -74,10 +74,10 @@ class _ValueSearch:
             if child in expected.values and by_layout(actual.values[tensor], expected.values[child])
         ]
 
-    def _tries(self, tensor: int, named: list[int], twins: list[int]) -> Iterator[Pair | None]:
+    def _tries(self, tensor: int, named: list[int], same_ops: list[int]) -> Iterator[Pair | None]:
         actual, sides, value = self.actual, self.sides, self.actual.values[tensor]
         yield from (sides.agreeing(tensor, each, Basis.NAME) for each in named)
-        yield from (sides.agreeing(tensor, each, Basis.STRUCTURE) for each in twins[:MAX_TRIES])
+        yield from (sides.agreeing(tensor, each, Basis.STRUCTURE) for each in same_ops[:MAX_TRIES])
         if (known := self.partner.get(actual.origin[tensor])) is not None:
             origins = iter([known])
         elif actual.varies(tensor) and value.size >= (MIN_INTEGERS if is_discrete(value) else MIN_FLOATS):

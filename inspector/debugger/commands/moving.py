@@ -13,13 +13,13 @@ from runtime.display.target import SelectedModule
 from runtime.errors import UsageError
 
 
-@COMMANDS.add("next [N]", "n", key="n")
+@COMMANDS.add("next [N]", "n", key="n", repeats=True)
 def next_op(debugger: Debugger, count: str, context: CommandContext) -> Report:
     """Run the next op, or N of them. A subgraph runs whole."""
     return _repeated(debugger, context, count, partial(debugger.next, skipped=context.hidden_ops), 1)
 
 
-@COMMANDS.add("step [N]", "s", key="s")
+@COMMANDS.add("step [N]", "s", key="s", repeats=True)
 def step(debugger: Debugger, count: str, context: CommandContext) -> Report:
     """Go into a subgraph, through a raster region by region, or to a fused attention op's scores and probabilities."""
     return _repeated(debugger, context, count, debugger.step, 1)
@@ -38,7 +38,7 @@ def finish(debugger: Debugger, _: str, context: CommandContext) -> Report:
     return _report(debugger, context, _run_through(debugger, [StopPlace(module.ops[-1:], module)]))
 
 
-@COMMANDS.add("continue", "c", key="c")
+@COMMANDS.add("continue", "c", key="c", repeats=True)
 def resume(debugger: Debugger, _: str, context: CommandContext) -> Report:
     """Run to the next breakpoint or watch, or to the end.
 
@@ -94,19 +94,19 @@ def switch(debugger: Debugger, text: str, context: CommandContext) -> Report:
     return _report(debugger, context, stop)
 
 
-@COMMANDS.add("reverse-next [N]", "rn", key="N")
+@COMMANDS.add("reverse-next [N]", "rn", key="N", repeats=True)
 def reverse_next(debugger: Debugger, count: str, context: CommandContext) -> Report:
     """Go back one op, or N of them."""
     return _repeated(debugger, context, count, partial(debugger.next, skipped=context.hidden_ops), -1)
 
 
-@COMMANDS.add("reverse-step [N]", "rs", key="S")
+@COMMANDS.add("reverse-step [N]", "rs", key="S", repeats=True)
 def reverse_step(debugger: Debugger, count: str, context: CommandContext) -> Report:
     """Go back one step, into subgraphs and rasters."""
     return _repeated(debugger, context, count, debugger.step, -1)
 
 
-@COMMANDS.add("reverse-continue", "rc", key="C")
+@COMMANDS.add("reverse-continue", "rc", key="C", repeats=True)
 def reverse_continue(debugger: Debugger, _: str, context: CommandContext) -> Report:
     """Go back to the last breakpoint or watch, or to the start."""
     return _report(debugger, context, debugger.resume(-1))

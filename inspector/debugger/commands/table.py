@@ -38,6 +38,7 @@ class CommandSpec:
     details: str
     run: Handler
     takes_context: bool
+    repeats: bool  # whether an empty line runs it again
 
     @property
     def usage(self) -> str:
@@ -49,14 +50,16 @@ class CommandTable:
         self.kind = kind
         self._commands: dict[str, CommandSpec] = {}
 
-    def add(self, usage: str, *aliases: str, key: str = "") -> Callable[[Handler], Handler]:
+    def add(self, usage: str, *aliases: str, key: str = "", repeats: bool = False) -> Callable[[Handler], Handler]:
         """The handler's docstring is the help: a summary line, then details."""
 
         def register(handler: Handler) -> Handler:
             name, _, arguments = usage.partition(" ")
             summary, _, details = (inspect.getdoc(handler) or "").partition("\n\n")
             takes_context = "context" in inspect.signature(handler).parameters
-            self._commands[name] = CommandSpec(name, arguments, aliases, key, summary, details, handler, takes_context)
+            self._commands[name] = CommandSpec(
+                name, arguments, aliases, key, summary, details, handler, takes_context, repeats
+            )
             return handler
 
         return register
@@ -98,7 +101,7 @@ def execute(debugger: Debugger, line: str, context: CommandContext | None = None
 def repeats(line: str) -> bool:
     """Whether an empty line runs this one again, as it does a step in gdb."""
     try:
-        return COMMANDS.find(line.split()[0]).name.endswith(("next", "step", "continue"))
+        return COMMANDS.find(line.split()[0]).repeats
     except UsageError:
         return False
 

@@ -61,8 +61,8 @@ def _expect_same_model(profile: Profile, model: Model) -> None:
     nodes = [node for node in profile.nodes if not node.name.startswith(tflite.DELEGATED)]
     fitting = [node for node in nodes if node.covers or node.op is not None]
     if len(fitting) * 5 < len(nodes):
-        stranger = next(node for node in nodes if not node.covers and node.op is None)
+        unmatched = next(node for node in nodes if not node.covers and node.op is None)
         raise UsageError(
             f"{profile.file} does not seem to be a profile of {model.path.name}: only {len(fitting):,} of its "
-            f"{len(nodes):,} nodes fit an op of the file. For example, nothing fits {stranger.name[:80]!r}."
+            f"{len(nodes):,} nodes fit an op of the file. For example, nothing fits {unmatched.name[:80]!r}."
         )

@@ -61,8 +61,8 @@ def recognises(text: str) -> bool:
 
 def read(lines: Sequence[str], model: Model, file: str) -> Profile:
     tables = _tables(lines)
-    if strangers := [graph for graph in tables if graph >= len(model.graphs)]:
-        raise ValueError(f"it times subgraph {strangers[0]}, which {model.path.name} does not have")
+    if unknown := [graph for graph in tables if graph >= len(model.graphs)]:
+        raise ValueError(f"it times subgraph {unknown[0]}, which {model.path.name} does not have")
     runs = max(table.runs for table in tables.values())
     nodes = _own_times(model, {at: _attributed(model, at, [*table.times(runs)]) for at, table in tables.items()})
     notes = []

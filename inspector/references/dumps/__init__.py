@@ -1,4 +1,4 @@
-"""Tensors that something else computed: a file of arrays, or the folder that an engine's tool wrote on a device."""
+"""Readers of dumps: a file of arrays, or the folder that an engine's tool wrote on a device."""
 
 from pathlib import Path
 

@@ -77,7 +77,11 @@ class _EngineDump:
         self.commands, self.ops = CommandNames(model), ops_by_file_name(model, str)
 
     def run(self) -> ReferenceRun:
-        """The outputs are those of the plain run, unless the model's random samples are known only for the other."""
+        """The dump as a run.
+
+        A driver runs the model twice: a plain run, and a watched run that reads the inner tensors. The outputs come
+        from the plain run, unless the model has random ops, whose samples are known only for the watched one.
+        """
         watched, plain = self._with_role("watched output"), self._with_role("output")
         is_random = any(Trait.RANDOM in op.traits for op in self.model.ops)
         found = [self._entry(entry, value) for entry, value in self.tensors if entry.get("role") != "watched output"]

@@ -28,12 +28,12 @@ def as_run(entries: Sequence[DumpEntry], *, by_engine: bool = False) -> Referenc
     return ReferenceRun(record, {index: entries[index].claim for index in values}, notes, by_engine)
 
 
-def ops_by_file_name(model: Model, spelt: Callable[[str], str]) -> dict[str, Op | None]:
+def ops_by_file_name(model: Model, to_file_name: Callable[[str], str]) -> dict[str, Op | None]:
     """None where several ops share a name, and so overwrite each other's files."""
     ops: dict[str, Op | None] = {}
     for op in model.ops:
         if not op.declares:
-            ops[spelt(op.name)] = None if spelt(op.name) in ops else op
+            ops[to_file_name(op.name)] = None if to_file_name(op.name) in ops else op
     return ops
 
 

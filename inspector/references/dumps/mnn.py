@@ -58,15 +58,15 @@ def _value(path: Path) -> Value:
         return Value.of(numbers, None if numbers.dtype.kind == "i" else np.float32)
 
 
-def _spelt(name: str) -> str:
+def _to_file_name(name: str) -> str:
     return name.replace("/", "_")
 
 
 class CommandNames:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.ops = ops_by_file_name(model, _spelt)
-        self.ends = {f"{_spelt(model.labels[index])}.txt": index for index in (*model.inputs, *model.outputs)}
+        self.ops = ops_by_file_name(model, _to_file_name)
+        self.ends = {f"{_to_file_name(model.labels[index])}.txt": index for index in (*model.inputs, *model.outputs)}
 
     def claim(self, name: str) -> Claim | None:
         """The tensor that a file holds; None for a file that is not a tensor."""
@@ -79,7 +79,7 @@ class CommandNames:
         return self.result(*parts.groups())
 
     def result(self, command: str, slot: str) -> Claim:
-        command = _spelt(command)
+        command = _to_file_name(command)
         if op := self.ops.get(command):
             return Claim(in_slot(op.outputs, slot), Trust.CERTAIN)
         if op := self.ops.get(command.removeprefix("Input_")):

@@ -17,18 +17,18 @@ SAMPLES = Path(samples.__file__).parent
 
 
 def test_the_three_measures():
-    ours, theirs = (built(lambda net, k: net.Mul("x", k, name="y"), k) for k in ([1.0, 1.0], [1.0, 2.0]))
-    ours.inputs = theirs.inputs = {"x": np.array([3, 2], np.float32)}
-    found = first(ours, theirs.model())
+    actual, expected = (built(lambda net, k: net.Mul("x", k, name="y"), k) for k in ([1.0, 1.0], [1.0, 2.0]))
+    actual.inputs = expected.inputs = {"x": np.array([3, 2], np.float32)}
+    found = first(actual, expected.model())
     assert (found["tensor"], found["error"], found["max_abs"]) == ("y", 0.5, 2)
     assert found["cosine"] == pytest.approx(17 / np.sqrt(13) / 5)
 
 
 @WITH_AND_WITHOUT_NAMES
 def test_another_formula_for_the_same_result_is_no_fault(named):
-    ours = built(lambda net: net.Tanh(net.MatMul(net.Mul("x", 0.5), MATRIX), name="y"))
-    theirs = built(lambda net: net.Tanh(net.Mul(net.MatMul("x", MATRIX, name="product"), 0.5, name="half"), name="y"))
-    assert first(ours, named(theirs.model())) is None
+    actual = built(lambda net: net.Tanh(net.MatMul(net.Mul("x", 0.5), MATRIX), name="y"))
+    expected = built(lambda net: net.Tanh(net.Mul(net.MatMul("x", MATRIX, name="product"), 0.5, name="half"), name="y"))
+    assert first(actual, named(expected.model())) is None
 
 
 @WITH_AND_WITHOUT_NAMES
@@ -52,9 +52,9 @@ def test_a_fault_is_not_hidden_by_a_mask_or_an_argmax(named):
 
 @WITH_AND_WITHOUT_NAMES
 def test_a_lost_activation_is_blamed_on_the_op_that_lost_it(named):
-    ours = built(lambda net: net.MatMul(net.MatMul("x", MATRIX, name="fused"), MATRIX))
-    theirs = built(lambda net: net.MatMul(net.Relu(net.MatMul("x", MATRIX)), MATRIX))
-    assert first(ours, named(theirs.model()))["tensor"] == "fused"
+    actual = built(lambda net: net.MatMul(net.MatMul("x", MATRIX, name="fused"), MATRIX))
+    expected = built(lambda net: net.MatMul(net.Relu(net.MatMul("x", MATRIX)), MATRIX))
+    assert first(actual, named(expected.model()))["tensor"] == "fused"
 
 
 @WITH_AND_WITHOUT_NAMES
@@ -62,8 +62,8 @@ def test_the_right_values_in_the_wrong_order_are_blamed_on_the_transpose(named):
     def build(net, order):
         net.MatMul(net.Transpose(net.Tanh("x"), perm=order, name="turned"), MATRIX)
 
-    ours, theirs = (built(build, order, shape=(6, 6, 6)) for order in ([2, 0, 1], [1, 2, 0]))
-    report = compare(ours.job(), named(theirs.model())).report()
+    actual, expected = (built(build, order, shape=(6, 6, 6)) for order in ([2, 0, 1], [1, 2, 0]))
+    report = compare(actual.job(), named(expected.model())).report()
     assert report.data["first"]["tensor"] == "turned"
     assert "same values, in another order" in report.text()
     assert "≠ perm = (2, 0, 1)" in report.text()
@@ -88,32 +88,32 @@ def test_a_run_that_fails_with_no_difference_gives_no_answer():
 
 @pytest.mark.parametrize(("shape", "agrees"), [([1, 4, 6, 1], True), ([6, 4], False), ([24], False)])
 def test_an_output_may_differ_only_by_axes_of_size_one(shape, agrees):
-    ours = built(lambda net: net.Reshape(net.Tanh("x"), shape, name="y"))
-    assert (first(ours, built(lambda net: net.Tanh("x", name="y")).model()) is None) == agrees
+    actual = built(lambda net: net.Reshape(net.Tanh("x"), shape, name="y"))
+    assert (first(actual, built(lambda net: net.Tanh("x", name="y")).model()) is None) == agrees
 
 
 @WITH_AND_WITHOUT_NAMES
 def test_an_output_that_lacks_its_last_op_differs(named):
-    theirs = built(lambda net: net.Softmax(net.Tanh("x"), name="y"))
-    assert first(built(lambda net: net.Tanh("x", name="y")), named(theirs.model()))["tensor"] == "y"
+    expected = built(lambda net: net.Softmax(net.Tanh("x"), name="y"))
+    assert first(built(lambda net: net.Tanh("x", name="y")), named(expected.model()))["tensor"] == "y"
 
 
 def test_the_input_is_adapted_to_the_references_layout():
     def channels_last(net):
         net.Transpose(net.Tanh(net.Transpose("x", perm=[0, 3, 1, 2])), perm=[0, 2, 3, 1], name="y")
 
-    ours, theirs = (
+    actual, expected = (
         built(channels_last, shape=(1, 5, 5, 3)),
         built(lambda net: net.Tanh("x", name="y"), shape=(1, 3, 5, 5)),
     )
-    comparison = compare(ours.job(), theirs.model())
+    comparison = compare(actual.job(), expected.model())
     assert comparison.first is None
-    np.testing.assert_allclose(comparison.reference_of(comparison.job.model.outputs[0]), np.tanh(ours.inputs["x"]))
+    np.testing.assert_allclose(comparison.reference_of(comparison.job.model.outputs[0]), np.tanh(actual.inputs["x"]))
 
 
 def test_indices_must_be_equal_however_large():
-    ours, theirs = (built(lambda net, k: net.Add(net.ArgMax("x"), k, name="y"), k) for k in (5000, 5001))
-    assert first(ours, theirs.model())["tensor"] == "y"
+    actual, expected = (built(lambda net, k: net.Add(net.ArgMax("x"), k, name="y"), k) for k in (5000, 5001))
+    assert first(actual, expected.model())["tensor"] == "y"
 
 
 class TestTies:
@@ -243,9 +243,9 @@ def test_a_shape_that_drift_has_changed_is_still_a_finding():
     def build(net, factor):
         net.NonZero(net.Greater(net.Mul(net.Mul("x", factor), factor), 1.0), name="places")
 
-    ours, theirs = built(build, 1.0008), built(build, 1.0)
-    ours.inputs = theirs.inputs = {"x": np.float32([[0.9995, 1.1]])}
-    pairs = compare(ours.job(), theirs.model()).report().data["pairs"]
+    actual, expected = built(build, 1.0008), built(build, 1.0)
+    actual.inputs = expected.inputs = {"x": np.float32([[0.9995, 1.1]])}
+    pairs = compare(actual.job(), expected.model()).report().data["pairs"]
     assert (pairs[-1]["tensor"], pairs[-1]["verdict"]) == ("places", "differs")
 
 
@@ -283,22 +283,22 @@ def test_the_mean_of_centred_values_is_only_noise():
 
 
 def test_nan_on_one_side_is_an_infinite_error():
-    ours, theirs = built(lambda net: net.Sqrt("x", name="y")), built(lambda net: net.Abs("x", name="y"))
-    assert first(ours, theirs.model())["error"] == np.inf
-    assert first(ours, ours.model()) is None
+    actual, expected = built(lambda net: net.Sqrt("x", name="y")), built(lambda net: net.Abs("x", name="y"))
+    assert first(actual, expected.model())["error"] == np.inf
+    assert first(actual, actual.model()) is None
 
 
 def test_a_reference_with_another_input_is_refused():
-    theirs = built(lambda net: net.Add("x", "extra"))
-    theirs.inputs["extra"] = noise(3)
+    expected = built(lambda net: net.Add("x", "extra"))
+    expected.inputs["extra"] = noise(3)
     with pytest.raises(UsageError, match="takes the input 'extra'"):
-        compare(built(lambda net: net.Tanh("x")).job(), theirs.model())
+        compare(built(lambda net: net.Tanh("x")).job(), expected.model())
 
 
 def test_only_compares_what_was_computed():
-    ours, theirs = (built(lambda net, k: net.Mul(net.Tanh("x", name="t"), k, name="y"), k) for k in (2.0, 3.0))
-    job = ours.job()
-    assert compare(replace(job, only=(job.model.find_tensor("t"),)), theirs.model()).first is None
+    actual, expected = (built(lambda net, k: net.Mul(net.Tanh("x", name="t"), k, name="y"), k) for k in (2.0, 3.0))
+    job = actual.job()
+    assert compare(replace(job, only=(job.model.find_tensor("t"),)), expected.model()).first is None
 
 
 def test_isolate_blames_the_op_whose_scale_is_too_wide_and_not_its_reader():

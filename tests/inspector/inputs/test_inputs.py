@@ -281,9 +281,9 @@ def test_a_folder_of_inputs_is_a_run_each(tmp_path):
 
 
 def test_arrays_from_python_are_copied():
-    mine = X.copy()
-    arrays, _ = fed(taking(tensor(shape=X.shape)), arrays={"x": mine})
-    mine += 1
+    given = X.copy()
+    arrays, _ = fed(taking(tensor(shape=X.shape)), arrays={"x": given})
+    given += 1
     np.testing.assert_array_equal(arrays["x"], X)
 
 
