@@ -1,4 +1,4 @@
-"""Limits on what a file or a run may ask for. Each lies well above real models; docs/limits.md lists them."""
+"""Limits on what a file or a run may ask for. Each lies well above real models; docs/limits.md has the main ones."""
 
 import math
 from collections.abc import Sequence

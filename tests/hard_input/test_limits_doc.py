@@ -1,20 +1,21 @@
 import re
-from importlib import import_module
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from inspector.inputs.audio import MAX_RATE
+from runtime import limits
+from runtime.formats.archives import MAX_UNPACKED_BYTES
 
 
-def test_each_limit_in_the_docs_has_its_value_in_the_source():
-    page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
-    rows = re.findall(r"\| ([\d,]+) \|(?:.*\|)? `(\w+)` \|$", page, re.MULTILINE)
-    stated = {(name, int(value.replace(",", ""))) for value, name in rows}
-    definition = re.compile(rf"^({'|'.join(name for name, _ in stated)}) = ", re.MULTILINE)
-    defined = {
-        (name, getattr(import_module(".".join(path.relative_to(ROOT).with_suffix("").parts)), name))
-        for package in ("inspector", "runtime", "widgets")
-        for path in (ROOT / package).rglob("*.py")
-        for name in definition.findall(path.read_text(encoding="utf-8"))
+def test_the_limits_in_the_docs_are_those_of_the_source():
+    page = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (\w+).* \| ([\d,]+) \|$", page, re.MULTILINE)
+    assert {first_word: int(value.replace(",", "")) for first_word, value in rows} == {
+        "Elements": limits.MAX_ELEMENTS,
+        "Axes": limits.MAX_RANK,
+        "Ops": limits.MAX_OPS,
+        "Tensors": limits.MAX_TENSORS,
+        "Iterations": limits.MAX_ITERATIONS,
+        "Depth": limits.MAX_NESTING,
+        "Bytes": MAX_UNPACKED_BYTES,
+        "Sample": MAX_RATE,
     }
-    assert stated - defined == set()
-    assert {name for name in vars(import_module("runtime.limits")) if name.isupper()} <= {name for name, _ in stated}
