@@ -116,10 +116,11 @@ def _slot(slot: Operand, widths: tuple[int, int, int], width: int, roomy: bool, 
         cell(facts.layout, 6, palette.faint),
         ink(slot.bars, palette.accent),
     ]
-    for text in filter(None, (summary, slot.encoding)):
-        yield from wrapped(
-            " " * (widths[0] + 1) + text, width, palette.warning if "NaN" in text or "Inf" in text else palette.faint
-        )
+    indent = " " * (widths[0] + 1)
+    if summary:
+        yield from wrapped(indent + summary, width, palette.warning if slot.has_nan_or_inf else palette.faint)
+    if slot.encoding:
+        yield from wrapped(indent + slot.encoding, width, palette.faint)
 
 
 def _attributes(card: OpCard, width: int, palette: Palette) -> Iterator[Ink]:

@@ -13,6 +13,7 @@ from runtime.errors import UsageError
 from runtime.model import Model
 
 MAX_OFFERED = 50
+_PATH_FIRST = re.compile(r"\[?(FILE|FOLDER|PATH|OLD|REFERENCE)\b")  # in the usage of a command
 
 
 class Completer:
@@ -31,7 +32,7 @@ class Completer:
             return _completed(
                 first + gap, rest, (each.name for each in (TOPICS if command.name == "info" else COMMANDS))
             )
-        if command.name in ("dump", "diff", "profile") and " " not in rest:
+        if _PATH_FIRST.match(command.arguments) and " " not in rest:
             return _completed(first + gap, rest, _paths(rest))
         in_expression = "EXPR" in command.arguments and (command.name != "break" or " if " in rest)
         if in_expression or command.name == "trace":

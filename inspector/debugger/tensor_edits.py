@@ -8,6 +8,7 @@ import numpy as np
 
 from inspector.debugger.core import Debugger
 from inspector.debugger.expressions import Expression
+from inspector.inputs import sources
 from inspector.inputs.feed import read_value
 from runtime.call import adopt
 from runtime.errors import UsageError
@@ -15,7 +16,7 @@ from runtime.primitives.quantize import quantize
 from runtime.value import Array, DType, Opaque, Value, is_float, show_shape
 
 _ASSIGNMENT = re.compile(r"((?:`[^`]*`|[^`=]|[=<>!]=)+?)=(?!=)(.*)", re.DOTALL)
-_FILE_SUFFIXES = {".npy", ".npz", ".safetensors", ".bin", ".raw", ".txt", ".csv", ".png", ".jpg", ".jpeg", ".bmp"}
+_FILE_SUFFIXES = set(sources.SUFFIXES) - {""}
 
 
 def target_and_source(text: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from inspector.export.request import Request, Tensors, is_numeric, portable, write_elements, write_npy
+from inspector.export.request import Request, Tensors, has_real_type, portable, write_elements, write_npy
 from inspector.tensor_files import manifest
 from runtime.stats import stats
 from runtime.text import printable
@@ -40,7 +40,7 @@ def write_safetensors(path: Path, request: Request, tensors: Tensors) -> list[in
     places: dict[int, tuple[int, int, int]] = {}
     with path.with_name("elements").open("w+b") as waiting, path.open("wb") as file:
         for index, value in tensors:
-            if not is_numeric(value):
+            if not has_real_type(value):
                 request.note(f"{request.model.labels[index]!r} is left out: it holds {value.dtype.name}.")
                 continue
             array = value.array if value.dtype.name in _SAFETENSORS_TYPES else portable(value.array)
@@ -71,7 +71,7 @@ def write_statistics(path: Path, request: Request, tensors: Tensors) -> list[int
     for index, value in tensors:
         row = request.describe(index, value) | {"shape": "x".join(map(str, value.shape)) or "scalar"}
         row |= {key: _as_text(row[key] or "") for key in ("name", "op", "type")}
-        rows[index] = row | (asdict(stats(portable(value.real))) if is_numeric(value) else {})
+        rows[index] = row | (asdict(stats(portable(value.real))) if has_real_type(value) else {})
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, ["index", "name", "op", "type", "shape", "dtype", "layout", *_STATISTICS])
         writer.writeheader()

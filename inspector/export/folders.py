@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from inspector.export.feature_maps import write_feature_maps
-from inspector.export.request import Request, Tensors, is_numeric, portable, write_elements, write_npy
+from inspector.export.request import Request, Tensors, has_real_type, portable, write_elements, write_npy
 from inspector.tensor_files import mnn_folder
 from inspector.tensor_files.manifest import write_manifest
 from inspector.tensor_files.reading import inside
@@ -118,7 +118,7 @@ def _test_files(request: Request, inputs: list[int], outputs: list[int]) -> dict
 
 
 def _can_hold(request: Request, index: int, value: Value) -> bool:
-    if request.kind == "npy" or (is_numeric(value) and (value.size or request.kind != "png")):
+    if request.kind == "npy" or (has_real_type(value) and (value.size or request.kind != "png")):
         return True
     request.note(f"{request.model.labels[index]!r} is left out: it holds no real numbers.")
     return False

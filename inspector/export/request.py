@@ -81,7 +81,8 @@ def portable(array: Array) -> Array:
     return array.astype(str) if array.dtype.hasobject else array
 
 
-def is_numeric(value: Value) -> bool:
+def has_real_type(value: Value) -> bool:
+    """False for strings, complex numbers and values that are not arrays."""
     return value.dtype.kind not in "OSUTc"
 
 

@@ -20,6 +20,7 @@ class Operand:
     summary: str = ""  # statistics, once it has a value
     bars: str = ""
     encoding: str = ""
+    has_nan_or_inf: bool = False
 
 
 @dataclass(frozen=True, slots=True)

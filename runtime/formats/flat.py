@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike
 from runtime.errors import FileError
 from runtime.value import Array
 
-BOOL, I8, U8, I16, U16 = packer.boolean, packer.int8, packer.uint8, packer.int16, packer.uint16
+BOOL, I8, U8, U16 = packer.boolean, packer.int8, packer.uint8, packer.uint16
 I32, U32, I64, U64, F32, F64 = packer.int32, packer.uint32, packer.int64, packer.uint64, packer.float32, packer.float64
 
 Field: TypeAlias = Callable[["FlatTable"], Any]

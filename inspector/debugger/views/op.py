@@ -36,9 +36,10 @@ def op_card(debugger: Debugger, target: Target, snapshot_of: Callable[[int], Sna
         facts = tensor_facts(debugger, tensor)
         if snapshot is None:
             return Operand(role, facts, encoding=encoding)
+        bad = bool(snapshot.stats.nans or snapshot.stats.infs)
         if snapshot.value.size <= 8 and snapshot.value.rank < 2:
-            return Operand(role, facts, "= " + in_words(snapshot.value.array.tolist()), encoding=encoding)
-        return Operand(role, facts, snapshot.summary, bars(snapshot.counts, 12)[0], encoding)
+            return Operand(role, facts, "= " + in_words(snapshot.value.array.tolist()), "", encoding, bad)
+        return Operand(role, facts, snapshot.summary, bars(snapshot.counts, 12)[0], encoding, bad)
 
     if target.op is None:
         tensors = () if target.tensor is None else (target.tensor,)

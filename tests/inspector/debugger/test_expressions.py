@@ -113,6 +113,22 @@ def test_completion(typed, first):
     assert Completer(MODEL)(typed)[0] == first
 
 
+@pytest.mark.parametrize("command", ["dump", "diff", "profile", "changes", "labels", "cut"])
+def test_a_path_is_completed(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "older.onnx").touch()
+    assert Completer(MODEL)(f"{command} old") == [f"{command} older.onnx"]
+
+
+@pytest.mark.parametrize("extension", ["tif", "ppm", "gif"])
+def test_set_reads_every_kind_of_image_that_i_does(tmp_path, extension):
+    path = tmp_path / f"white.{extension}"
+    Image.new("RGB", (48, 48), "white").save(path)
+    debugger = Debugger(Job.open(FOLDER / "shapes.mnn"))
+    say(debugger, f"set image = {path}")
+    assert (array(debugger, "image") == 1).all()
+
+
 def test_an_image_that_is_set_is_prepared_like_one_given_with_i(tmp_path):
     Image.new("RGB", (48, 48), (255, 0, 51)).save(path := tmp_path / "cat.png")
     debugger = Debugger(Job.open(FOLDER / "shapes.mnn", InputOptions((str(path),), mean="0.5", std="0.25")))
