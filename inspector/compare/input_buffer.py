@@ -10,14 +10,14 @@ from inspector.compare.preprocessing_mistakes import Correction, best_correction
 from inspector.inputs import images
 from inspector.inputs.conversion import Slot
 from inspector.inputs.feed import OriginKind
-from inspector.inputs.images import LETTERBOX_GREY, Fit
+from inspector.inputs.images import LETTERBOX_GREY, Fit, Preparation
 from inspector.job import Job
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path, unreadable
 from runtime.call import adopt
 from runtime.errors import UsageError, unknown_name
 from runtime.text import Line, show_number
-from runtime.value import Value, show_shape
+from runtime.value import Value, is_float, show_shape
 
 _USUAL_FITS = (
     Fit("stretch"),
@@ -37,17 +37,21 @@ def diagnose(job: Job, source: str, tolerance: float = 1e-3) -> Report:
     tensor, path = _input_and_path(job, source)
     name, value = job.model.labels[tensor], adopt(job.model, tensor, job.feed.values[tensor])
     buffer = read_buffer(path, name, value)
-    if (best := best_correction(buffer, value, tolerance)) is None:
+    slot = Slot(name, value.shape, value.dtype, value.layout, value.quant)
+    image = _image_path(job, tensor)
+    levels = images.black_and_white(slot, job.options.preparation) if image and is_float(value.dtype) else None
+    if (best := best_correction(buffer, value, tolerance, levels)) is None:
         problem = f"its size does not fit {name!r}, which is {show_shape(value.shape)} {value.dtype.name}"
         is_free = None in (job.model.tensors[tensor].shape or (None,))
         raise unreadable(path, problem + (". Give --shape the size that the app uses" if is_free else ""))
     stated = job.options.preparation.fit
     found, fit_matters = stated or Fit(), False
-    for fit, other in _fitted_otherwise(job, tensor, value):
+    for fit, other in _fitted_otherwise(image, slot, job.options.preparation, value) if image else ():
         fit_matters = True
         if best.error <= tolerance:
             break
-        if (each := best_correction(buffer, other, tolerance)) and each.residue < _CLEARLY_BETTER * best.residue:
+        each = best_correction(buffer, other, tolerance, levels)
+        if each and each.residue < _CLEARLY_BETTER * best.residue:
             found, best = fit, each
 
     explained = best.error <= tolerance or best.is_related
@@ -105,15 +109,17 @@ def _details(fit: Fit) -> str:
     return "" if fit.kept == 1 else f" to {fit.kept:.1%} of its shorter side"
 
 
-def _fitted_otherwise(job: Job, tensor: int, value: Value) -> Iterator[tuple[Fit, Value]]:
+def _image_path(job: Job, tensor: int) -> Path | None:
+    origin = job.feed.origins[tensor]
+    is_image = origin.kind is OriginKind.FILE and origin.text.lower().endswith(images.SUFFIXES)
+    return Path(origin.text) if is_image else None
+
+
+def _fitted_otherwise(image: Path, slot: Slot, preparation: Preparation, value: Value) -> Iterator[tuple[Fit, Value]]:
     """The input for each usual way to fit its image. There are none if the image has the input's proportions."""
-    origin, preparation = job.feed.origins[tensor], job.options.preparation
-    if origin.kind is not OriginKind.FILE or not origin.text.lower().endswith(images.SUFFIXES):
-        return
-    slot = Slot(job.model.labels[tensor], value.shape, value.dtype, value.layout, value.quant)
 
     def fitted(fit: Fit) -> Value:
-        array = images.read_image(Path(origin.text), slot, replace(preparation, fit=fit), lambda _: None)
+        array = images.read_image(image, slot, replace(preparation, fit=fit), lambda _: None)
         return replace(value, data=array)
 
     if not np.array_equal(fitted(Fit("stretch")).array, fitted(Fit("crop")).array):

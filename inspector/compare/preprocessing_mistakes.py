@@ -1,7 +1,7 @@
 """What an app does differently when it fills the model's input: channel order, memory order, padding, scale or mean."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from pathlib import Path
 
@@ -25,6 +25,7 @@ RELATED = 0.3  # the residue, over the expected spread, up to which it is still 
 class _Guess:
     fixes: tuple[str, ...]
     planes: Array  # (N, C, H, W)
+    order: tuple[int, ...] = ()  # where each channel was in the buffer, if the last fix has moved them
 
     def then(self, fix: str, planes: Array) -> "_Guess":
         return _Guess((*self.fixes, fix), planes)
@@ -49,8 +50,13 @@ def read_buffer(path: Path, name: str, expected: Value) -> Buffer:
 
 
 @np.errstate(all="ignore")
-def best_correction(buffer: Buffer, expected: Value, tolerance: float) -> Correction | None:
-    """The fewest fixes that bring the buffer nearest to the expected input; None if its size cannot fit."""
+def best_correction(
+    buffer: Buffer, expected: Value, tolerance: float, levels: Array | None = None
+) -> Correction | None:
+    """The fewest fixes that bring the buffer nearest to the expected input; None if its size cannot fit.
+
+    If the input is a normalised image, `levels` holds what black and white become in each channel, as (2, C).
+    """
     last = _has_channels_last(expected)
     want = _planes(expected.array.astype(np.float64), last)
     guesses = (
@@ -65,7 +71,8 @@ def best_correction(buffer: Buffer, expected: Value, tolerance: float) -> Correc
 
     if (nearest := min(guesses, key=cost, default=None)) is None:
         return None
-    best = _rescaled(nearest, want, tolerance)
+    rescaled = (_rescaled(each, want, tolerance) for each in (nearest, *_fixed_before_normalising(nearest, levels)))
+    best = min(rescaled, key=lambda guess: len(guess.fixes))
     residue = _spread(best.planes - want) / (_spread(want - want.mean()) or 1e-30)
     return Correction(best.fixes, measure(best.planes, want).error, residue)
 
@@ -180,7 +187,21 @@ def _in_channel_order(guess: _Guess, want: Array) -> _Guess:
         return guess
     moved = [place for place, channel in enumerate(order) if place != channel]
     fix = f"swapping channels {moved[0]} and {moved[1]}" if len(moved) == 2 else f"taking the channels as {order}"
-    return guess.then(fix, guess.planes[:, list(order)])
+    return replace(guess.then(fix, guess.planes[:, list(order)]), order=order)
+
+
+def _fixed_before_normalising(guess: _Guess, levels: Array | None) -> Iterator[_Guess]:
+    """An app may have the right mean and deviation, but apply them to pixels in another order or on another scale."""
+    if levels is None or (levels[0] == levels[1]).any():
+        return
+    black, white = levels.astype(np.float64)[..., None, None]
+    pixels = guess.planes - black
+    if order := list(guess.order):
+        pixels = (guess.planes - black[order]) / (white - black)[order] * (white - black)
+        guess = _Guess((*guess.fixes[:-1], f"{guess.fixes[-1]} before normalising"), pixels + black)
+        yield guess
+    yield guess.then("dividing the pixels by 255 before normalising", pixels / 255 + black)
+    yield guess.then("multiplying the pixels by 255 before normalising", pixels * 255 + black)
 
 
 def _rescaled(guess: _Guess, want: Array, tolerance: float) -> _Guess:
@@ -204,5 +225,6 @@ def _rescaled(guess: _Guess, want: Array, tolerance: float) -> _Guess:
 
 
 def _listed(numbers: Array) -> str:
+    numbers = np.where(np.abs(numbers) < 1e-6 * np.abs(numbers).max(), 0, numbers)  # The fit leaves noise in a zero.
     shown = [show_number(each, 5) for each in numbers.ravel().tolist()]
     return shown[0] if len(set(shown)) == 1 else ", ".join(shown[:4]) + ", …" * (len(shown) > 4)

@@ -87,6 +87,12 @@ def read_image(path: Path, slot: Slot, how: Preparation, note: Note) -> Array:
     return cast(np.ascontiguousarray(arranged[(0,) * len(spare)]), slot, str(path), note)
 
 
+def black_and_white(slot: Slot, how: Preparation) -> Array:
+    """What a black and a white pixel become in each channel of an input that takes an image, as (2, C)."""
+    count = _size(slot.shape or (), image_axes(slot) or "", "C", 1) or 1
+    return _normalised(np.array([[0] * count, [255] * count]), 255, slot, how)[0]
+
+
 def _size(shape: PartialShape, axes: str, axis: str, absent: int | None = None) -> int | None:
     return shape[axes.index(axis)] if axis in axes else absent
 

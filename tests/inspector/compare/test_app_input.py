@@ -113,3 +113,26 @@ def test_a_model_with_free_dimensions_asks_for_the_size_that_the_app_uses(tmp_pa
     job = Job(taking(tensor(shape=(1, 3, None, None))), InputOptions(arrays={"x": RIGHT}))
     with pytest.raises(FileError, match="Give --shape the size that the app uses"):
         diagnose(job, str(tmp_path / "app.bin"))
+
+
+@pytest.mark.parametrize(
+    ("buffer", "fixes"),
+    [
+        ((RIGHT[:, ::-1] - MEAN) / STD, "swapping channels 0 and 2 before normalising"),
+        (((RIGHT - MEAN) / STD)[:, ::-1], "swapping channels 0 and 2"),
+        ((PIXELS - MEAN) / STD, "dividing the pixels by 255 before normalising"),
+        ((RIGHT / 255 - MEAN) / STD, "multiplying the pixels by 255 before normalising"),
+        (
+            (PIXELS[:, ::-1] - MEAN) / STD,
+            "swapping channels 0 and 2 before normalising, then dividing the pixels by 255 before normalising",
+        ),
+        (RIGHT, "subtracting 0.485, 0.456, 0.406, then dividing by 0.229, 0.224, 0.225"),
+        ((RIGHT - MEAN) / STD + np.float32([[[1]], [[0]], [[2]]]), "subtracting 1, 0, 2"),
+    ],
+)
+def test_a_mistake_before_the_normalisation_is_named_as_such(tmp_path, buffer, fixes):
+    Image.fromarray(interleaved(PIXELS)[0]).save(tmp_path / "photo.png")
+    buffer.tofile(tmp_path / "app.bin")
+    options = InputOptions((str(tmp_path / "photo.png"),), mean="0.485,0.456,0.406", std="0.229,0.224,0.225")
+    report = diagnose(Job(taking(tensor(shape=RIGHT.shape)), options), str(tmp_path / "app.bin"))
+    assert report.text() == f"The app's input matches after {fixes}."
