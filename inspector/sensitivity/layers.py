@@ -17,7 +17,7 @@ from inspector.sensitivity.quality import relative_error
 from runtime.graph.constants import constant_tensors
 from runtime.grouping import grouped
 from runtime.metrics import is_numeric, numbers
-from runtime.model import Model, Op
+from runtime.model import Model, Op, Trait
 from runtime.value import Array, Shape, Value, is_float
 
 MAX_PERMUTED_RANK = 5
@@ -44,7 +44,7 @@ class PairedLayer:
     results: tuple[Boundary, ...]
     operands: tuple[Boundary, ...]
     ops: tuple[int, ...]  # of the quantised model
-    reference_ops: tuple[int, ...]
+    reference_ops: tuple[int, ...]  # those that a quantiser has to skip
     reads_alike: bool  # whether the ops of both models read the same boundaries
     main_op: int  # the op of the quantised model that names the layer
     main_reference_op: int
@@ -157,20 +157,22 @@ def find_layers(model: Model, reference: Model, boundaries: list[Boundary]) -> l
     by_tensor, references = {each.tensor: each for each in boundaries}, {each.reference for each in boundaries}
     ops_behind, reference_ops_behind = _ops_behind(model, by_tensor), _ops_behind(reference, references)
     by_op = grouped((reference.producer[each.reference], each) for each in boundaries)
+    constant, reference_constant = constant_tensors(model), constant_tensors(reference)
     layers = []
     for results in by_op.values():
         ops = ops_behind([each.tensor for each in results])
         reference_ops = reference_ops_behind([each.reference for each in results])
         operands = tuple(by_tensor[index] for index in sorted(tensors_read(ops) & by_tensor.keys()))
+        named = [*_lookups(reference, reference_ops, reference_constant), *reference_ops]
         layers.append(
             PairedLayer(
                 tuple(results),
                 operands,
                 tuple(op.index for op in ops),
-                tuple(op.index for op in reference_ops),
+                tuple(op.index for op in named),
                 {each.reference for each in operands} == tensors_read(reference_ops) & references,
-                _main_op(model, ops),
-                _main_op(reference, reference_ops),
+                _main_op(model, [*_lookups(model, ops, constant), *ops], constant),
+                _main_op(reference, named, reference_constant),
             )
         )
     return layers
@@ -198,11 +200,26 @@ def _ops_behind(model: Model, boundaries: Collection[int]) -> Callable[[list[int
     return behind
 
 
-def _main_op(model: Model, ops: list[Op]) -> int:
+def _lookups(model: Model, ops: list[Op], constant: Collection[int]) -> Iterator[Op]:
+    """The ops that take a constant operand out of a stored table, as for position embeddings.
+
+    They belong to the layer that reads the operand, and a quantiser has to be told their names.
+    """
+    for index in sorted(tensors_read(ops)):
+        while index in constant and index in model.producer and (op := model.ops[model.producer[index]]).reads:
+            index = op.reads[0]
+            if Trait.READS_SHAPE in op.traits:
+                break
+            table = model.tensors[index].stored_value()
+            if Trait.SELECTS in op.traits and table and table.rank > 1:
+                yield op
+
+
+def _main_op(model: Model, ops: list[Op], constant: Collection[int]) -> int:
     """The op with the most weights or else with the most computed operands, or else the one between the conversions."""
 
     def weights(op: Op) -> int:
-        return max(_stored_sizes(model, op), default=0)
+        return max(_stored_sizes(model, op, constant), default=0)
 
     def computed_operands(op: Op) -> int:
         return sum(model.tensors[index].data is None for index in op.reads)
@@ -213,10 +230,10 @@ def _main_op(model: Model, ops: list[Op]) -> int:
     return ops[-2 if len(ops) > 2 else 0].index
 
 
-def _stored_sizes(model: Model, op: Op) -> Iterator[int]:
+def _stored_sizes(model: Model, op: Op, constant: Collection[int]) -> Iterator[int]:
     """The sizes of the weights that an op reads, directly or through the op that dequantises them."""
     for index in (*op.reads, *op.weights.values()):
-        sources = model.ops[model.producer[index]].reads[:1] if index in model.producer else ()
+        sources = model.ops[model.producer[index]].reads[:1] if index in model.producer and index in constant else ()
         for each in (index, *sources):
             if value := model.tensors[each].stored_value():
                 yield value.size

@@ -31,7 +31,7 @@ def _onnxruntime(model: Model, ops: Sequence[Op], rounds_activations: bool) -> R
         outputs = json.dumps([model.tensors[op.writes[0]].name for op in ops])
         return Recipe(
             "onnxruntime",
-            "onnxruntime excludes nodes by name, and these have none. Name them in the float model first:",
+            "onnxruntime excludes nodes by name, and some of these have none. Name them, and quantise that model:",
             [
                 "for node in model.graph.node: node.name = node.name or node.output[0]",
                 f"nodes_to_exclude=[node.name for node in model.graph.node if node.output[0] in {outputs}]",

@@ -8,7 +8,7 @@ from inspector.report import WIDEST_COLUMN, Block, Report, Row, Table
 from inspector.sensitivity.half_precision import HalfPrecisionSensitivity
 from inspector.sensitivity.layers import PairedLayer
 from inspector.sensitivity.quality import Quality
-from inspector.sensitivity.quantised import HARMLESS_BELOW, QuantisedSensitivity
+from inspector.sensitivity.quantised import ENOUGH_REGAINED, HARMLESS_BELOW, QuantisedSensitivity
 from inspector.sensitivity.recipes import op_name, recipe_for
 from runtime.graph.location import Location, locate
 from runtime.graph.selection import summarise_ops
@@ -50,6 +50,8 @@ def quantised_report(found: QuantisedSensitivity, skipped: Mapping[str, str], to
         blocks.append(
             "The harm is spread over many layers. Try more bits or finer scales, or a longer list with --top."
         )
+    elif found.kept == top < len(found.layers) and after.harm > (1 - ENOUGH_REGAINED) * before.harm:
+        blocks.append(f"The harm is still falling at the end of the list. --top {2 * top} tries a longer one.")
     if ranked:
         rows = [
             (_op_cells(model, model.ops[layer.main_op], location(layer)), quality) for layer, quality in ranked[:top]

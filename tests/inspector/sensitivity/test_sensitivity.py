@@ -99,6 +99,31 @@ def test_every_reader_of_a_badly_rounded_tensor_is_kept(answer, tmp_path):
     assert set(answer("int8.onnx", source)["keep"]) == {"wide", "main", "side"}
 
 
+def test_a_table_of_positions_is_named_by_the_op_that_reads_it(answer, tmp_path):
+    """Its rows depend only on the input's shape, so the error first shows in the Add."""
+    net, table = Net(4, 32), noise(16, 32, seed=3)
+    table[15, 0] = 200
+    positions = net.Range(0, net.Gather(net.Shape("x"), 0), 1)
+    net.MatMul(net.Add("x", net.Gather(table, positions, name="positions")), noise(32, 32, seed=4) / 4)
+    source = save(net.proto(), tmp_path / "bert.onnx")
+    quantization.quantize_dynamic(source, tmp_path / "int8.onnx", reduce_range=True)
+    before = answer("int8.onnx", source)
+    assert before["ranking"][0]["type"] == "Gather"
+    quantization.quantize_dynamic(source, tmp_path / "int8.onnx", reduce_range=True, nodes_to_exclude=before["keep"])
+    assert answer("int8.onnx", source)["curve"][0]["harm"] < before["curve"][0]["harm"] / 10
+
+
+@pytest.mark.parametrize(("top", "is_cut_short"), [(2, True), (4, False)])
+def test_a_list_that_is_cut_short_says_so(opscope, tmp_path, top, is_cut_short):
+    for name, step in (("float", 1.0), ("rounded", 1.1)):
+        net, x = Net(32), "x"
+        for layer in range(4):
+            x = net.Add(x, np.full(32, step), name=f"add{layer}")
+        save(net.proto(), tmp_path / f"{name}.onnx")
+    out = opscope("sensitivity", tmp_path / "rounded.onnx", tmp_path / "float.onnx", "--top", top)[1]
+    assert (f"--top {2 * top} tries a longer one" in out) == is_cut_short
+
+
 def four_bits(net, x, matrix, name):
     scales = np.abs(matrix).max(0) / 7 + 1e-9
     codes = (np.rint(matrix / scales) + 8).astype(np.uint8).T
