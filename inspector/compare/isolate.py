@@ -10,7 +10,7 @@ from runtime.metrics import is_discrete, mean_slice_error, numbers
 from runtime.primitives.quantize import snap
 from runtime.record import Tick
 from runtime.replay import like, replay_part
-from runtime.value import Value
+from runtime.value import Quantization, Value, is_float
 
 
 class Isolator:
@@ -67,7 +67,15 @@ class Isolator:
         if raw.dtype == own.dtype and (is_discrete(raw) or self._has_dynamic_scale(pair.tensor)):
             array = pair.permutation.aligned(raw.array, own.shape)
             return Value.of(array).with_layout(own.layout).with_quant(raw.quant or own.quant)
-        return like(got, pair.permutation.aligned(numbers(want), got.shape))
+        value = like(got, pair.permutation.aligned(numbers(want), got.shape))
+        is_dequantised = not got.quant and is_float(got.dtype)
+        return _rounded(value, grid) if is_dequantised and (grid := self._fixed_grid(pair.tensor)) else value
+
+    def _fixed_grid(self, tensor: int) -> Quantization | None:
+        """The one scale that a tensor is quantised with, or that it was dequantised from."""
+        actual = self._sides.actual
+        quant = actual.values[origin := actual.origin[tensor]].quant
+        return quant if quant and quant.scale.size == 1 and not self._has_dynamic_scale(origin) else None
 
     def _has_dynamic_scale(self, tensor: int) -> bool:
         actual = self._sides.actual
@@ -75,12 +83,15 @@ class Isolator:
 
     def _on_the_models_grids(self, pairs: list[Pair]) -> Iterator[tuple[int, Value]]:
         """A quantised op can only be given rounded inputs. The reference gets them too, so the op is not blamed."""
-        actual, expected = self._sides.actual, self._sides.expected
+        expected = self._sides.expected
         for pair in pairs:
-            quant, origin = actual.values[actual.origin[pair.tensor]].quant, expected.origin[pair.reference]
-            value = expected.values[origin]
-            if quant and quant.scale.size == 1 and not is_discrete(value) and not self._has_dynamic_scale(pair.tensor):
-                yield origin, like(value, snap(Value.of(value.real, np.float32), quant).array)
+            value = expected.values[origin := expected.origin[pair.reference]]
+            if (grid := self._fixed_grid(pair.tensor)) and not is_discrete(value):
+                yield origin, _rounded(value, grid)
+
+
+def _rounded(value: Value, grid: Quantization) -> Value:
+    return like(value, snap(Value.of(value.real, np.float32), grid).array)
 
 
 @np.errstate(all="ignore")

@@ -85,7 +85,11 @@ def _drift(sides: Sides, pairs: Pairs, isolator: Isolator, harmful: set[int]) ->
     if ranked and ranked[0] in own and errors[ranked[0]] > floor:
         wrong = replace(pairs[ranked[0]], verdict=Verdict.DIFFERS)
         return Judgement(_marked_as_rounding(sides, pairs, before=wrong) | {wrong.tensor: wrong}, wrong)
-    wrong = next(pairs[each] for each in upstream if pairs[each].differs and not is_cancellation(sides, pairs[each]))
+    # A difference before all the ops that add much is one that has faded again.
+    sources = [tensor for tensor in ranked if DOMINANCE * errors[tensor] >= errors[ranked[0]]]
+    affected = {*sources, *sides.actual.descendants(sources)}
+    differing = [pairs[each] for each in upstream if pairs[each].differs and not is_cancellation(sides, pairs[each])]
+    wrong = next((pair for pair in differing if pair.tensor in affected), differing[0])
     return Judgement(_marked_as_rounding(sides, pairs, before=wrong), wrong, own)
 
 

@@ -93,15 +93,17 @@ def _drift(run: RunComparison, own: Pairs, first: Pair) -> str:
         return (
             f"No op is at fault in this run: this is slow drift of the carried state, now {at_outputs} at the outputs."
         )
-    before = max((each.error for each in Isolator(sides, run.pairs).pairs_before(first.tensor)), default=0.0)
-    if 0 < 30 * before < first.error and first.tensor in own and own[first.tensor].agrees:
-        error = show_number(
-            max(each.measures.unmasked for each in Isolator(sides, run.pairs).pairs_before(first.tensor)), 2
+    largest = ops[max(own.values(), key=lambda pair: pair.error).tensor]
+    before = Isolator(sides, run.pairs).pairs_before(first.tensor)
+    is_magnified = 0 < 30 * max((each.error for each in before), default=0.0) < first.error
+    if is_magnified and first.tensor in own and own[first.tensor].agrees:
+        error = show_number(max(each.measures.unmasked for each in before), 2)
+        return (
+            f"The op itself is right: on the reference's inputs it agrees. It magnifies an error of {error} in them. "
+            f"The most error is added by op {largest.title}."
         )
-        return f"The op itself is right: on the reference's inputs it agrees. It magnifies an error of {error} in them."
     by_type = grouped((f"{ops[tensor].type} {ops[tensor].variant}".strip(), pair.error) for tensor, pair in own.items())
     kind, errors = max(by_type.items(), key=lambda item: sum(item[1]))
-    largest = ops[max(own.values(), key=lambda pair: pair.error).tensor]
     small = "single quantisation steps" if steps_apart(sides, first) is not None else "small errors"
     return (
         f"No single op is at fault: {small} add up to {at_outputs} at the outputs, most of them from {kind} "

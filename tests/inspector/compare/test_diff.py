@@ -215,6 +215,28 @@ def test_an_op_that_only_magnifies_its_operands_error_is_said_to_be_right(kind, 
     assert ("It magnifies an error of 1e-05" in report.text()) == is_right
 
 
+def test_drift_is_not_blamed_on_an_earlier_difference_that_has_faded(tmp_path):
+    def build(net, tiny, small):
+        x = net.Mul("x", 1 + tiny)
+        x = net.Add(x, net.Sub(x, net.inputs["x"] * 1.001, name="cancels"))
+        for step in range(4):
+            x = net.Mul(x, 1 + small, name=f"m{step}")
+
+    report = compare(built(build, 5e-6, 4e-4).job(), dumped(built(build, 0.0, 0.0), tmp_path)).report(None)
+    verdicts = {pair["tensor"]: pair["verdict"] for pair in report.data["pairs"]}
+    assert (report.data["first"]["tensor"], verdicts["cancels"]) == ("m2", "rounding")
+
+
+def test_an_op_between_dequantise_and_quantise_is_not_charged_with_the_rounding_of_its_input():
+    def build(net, scale):
+        x = net.DequantizeLinear(net.QuantizeLinear("x", scale, np.int8(0), name="coarse"), scale) if scale else "x"
+        net.Tanh(net.Mul(x, 3.0, name="exact"), name="y")
+
+    data = compare(built(build, 0.1).job(), built(build, None).model(), isolate=True).report(None).data
+    own = {pair["tensor"]: pair.get("own_error") for pair in data["pairs"]}
+    assert (data["worst"]["tensor"], own["exact"]) == ("coarse", 0)
+
+
 def test_drift_that_crosses_the_tolerance_and_fades_is_rounding():
     def build(net, factor):
         x = net.MatMul(net.Mul(net.Mul("x", factor), factor), MATRIX, name="product")
