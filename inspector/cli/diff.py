@@ -16,9 +16,11 @@ from inspector.cli.options import (
     jobs_option,
     json_option,
     show,
+    size_advice,
     takes_job,
     tell,
     tell_assumptions,
+    with_tokenizer_of,
 )
 from inspector.cli.tolerance_option import tolerance_option
 from inspector.compare.bug_report import bug_report
@@ -95,6 +97,7 @@ def diff(
     """
     if tui and as_json:
         raise click.UsageError("--tui and --json do not go together.")
+    job = with_tokenizer_of(job, reference) if reference else job
     buffer = diagnose(job, app_input, tolerance) if app_input else None
     if reference is None:
         if buffer is None or tui or report_path or isolate:
@@ -151,7 +154,8 @@ def _next_step(comparison: Comparison, reference: Path) -> Iterator[str]:
     model, other, inputs = typed(job.model.path), typed(reference), given_options(JOB_OPTIONS)
     bug_only = run.fault is None and any(each.kind == RemarkKind.ENGINE_BUG for each in comparison.remarks[:1])
     has_engine = job.model.format in ENGINES and not run.reference_run.by_engine
-    if (comparison.agrees or bug_only) and has_engine:
+    inputs_are_dumped = job.options.arrays or job.options.dataset  # Another command would run on random ones.
+    if (comparison.agrees or bug_only) and has_engine and not inputs_are_dumped:
         yield f"To see what the engine computes: opscope diff {model} engine{given_options(FEED_OPTIONS)}"
     again = f"opscope diff {model} {other}{given_options((*JOB_OPTIONS, *DRIVER_OPTIONS, 'tolerance', 'isolate'))}"
     if comparison.agrees:
@@ -160,13 +164,14 @@ def _next_step(comparison: Comparison, reference: Path) -> Iterator[str]:
         is_quantised = any(value.quant for value in run.sides.actual.values.values())
         if comparison.own and is_quantised and run.sides.expected.stepper:
             yield f"To rank the ops by their harm to the outputs: opscope sensitivity {model} {other}{inputs}"
-        elif is_quantised and not comparison.own:
+        elif not comparison.own and (is_quantised or run.drift is not None):
             yield f"To rank the ops by the error that each adds: {again} --isolate"
-        elif isinstance(comparison.reference, EngineReference):
+        elif isinstance(comparison.reference, EngineReference) and run.drift is None:
             yield _reduce_step(job)
         else:
             yield f"To look at it: {again} --tui"
     elif failure := run.sides.actual.failure:
+        yield from size_advice(job, failure)
         yield _debug_step(job, failure.op)
 
 

@@ -16,6 +16,13 @@ def typed(argument: object) -> str:
     return shlex.quote(f"sample:{path.name}" if path.parent == samples.FOLDER else str(argument))
 
 
+def imply_option(name: str, value: object) -> None:
+    """Treat an option that the command has worked out as given, since the next command may not be able to."""
+    context = click.get_current_context()
+    context.params[name] = value
+    context.set_parameter_source(name, ParameterSource.COMMANDLINE)
+
+
 def given_options(names: Collection[str]) -> str:
     """Those of the named options that the user gave to the current command, each after a space."""
     context, words = click.get_current_context(), [""]

@@ -1,21 +1,25 @@
 """The options that every subcommand takes, and how an answer is printed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
+from inspector.cli.next_command import imply_option
 from inspector.inputs.audio import MAX_RATE
 from inspector.inputs.feed import InputOptions
 from inspector.inputs.images import FITS
+from inspector.inputs.tokenizer import tokenizer_path
 from inspector.job import Job
 from inspector.parallel import process_pool
 from inspector.progress import progress_line
 from inspector.report import Report
 from inspector.tensor_files.reading import typed_path
 from runtime import precision
+from runtime.errors import RunError, ShapeError
 from runtime.text import printable
 from samples import located
 
@@ -141,9 +145,33 @@ def takes_job(command: Callable[..., Any]) -> Callable[..., Any]:
     @run_options
     @wraps(command)
     def with_job(model: Path, open_job: Callable[[Path], Job], **given: Any) -> Any:
-        return command(open_job(model), **given)
+        job = open_job(model)
+        try:
+            return command(job, **given)
+        except RunError as failure:
+            if advice := size_advice(job, failure):
+                raise RunError(failure.op, " ".join([str(failure), *advice])) from failure
+            raise
 
     return with_job
+
+
+def size_advice(job: Job, failure: RunError) -> list[str]:
+    """If an op failed because of its operands' shapes, the input sizes that would work."""
+    from inspector.analysis.fixed_shapes import size_warnings
+
+    return [line.text for line in size_warnings(job)] if isinstance(failure.__cause__, ShapeError) else []
+
+
+def with_tokenizer_of(job: Job, reference: Path) -> Job:
+    """A converter writes just the model, so the tokenizer often lies only beside the reference."""
+    options = job.options
+    if options.prompt is None or tokenizer_path(job.model.path, options.tokenizer):
+        return job
+    if (path := tokenizer_path(reference, None)) is None:
+        return job
+    imply_option("tokenizer", path)
+    return replace(job, options=replace(options, tokenizer=str(path)))
 
 
 def show(report: Report, as_json: bool = False) -> None:

@@ -9,7 +9,7 @@ import click
 
 from inspector.check.check import check_inputs
 from inspector.check.report import first_fault_lines
-from inspector.cli.options import FILE, jobs_option, json_option, show, takes_job, tell_assumptions
+from inspector.cli.options import FILE, jobs_option, json_option, show, takes_job, tell_assumptions, with_tokenizer_of
 from inspector.job import Job
 from inspector.progress import status_line
 from inspector.report import Report
@@ -52,6 +52,7 @@ def sensitivity(job: Job, reference: Path | None, top: int | None, as_json: bool
     """
     if reference is None and job.precision is None:
         raise UsageError("Name the float model that this one was quantised from, or give --precision fp16 or bf16.")
+    job = with_tokenizer_of(job, reference) if reference else job
     with status_line() as status:
         data = DataSet(job, executor, status)
         tell_assumptions(data.first_job())

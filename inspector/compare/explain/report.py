@@ -154,8 +154,10 @@ def _expected_input(answer: Answer, tensor: int) -> str:
     low, high = show_number(found.min, 3), show_number(found.max, 3)
     values = f"the value {low}" if found.min == found.max else f"values from {low} to {high}"
     sized = f"{show_shape(value.shape)}, with " if is_free else ""
-    given = f"; this run gave it {sized}{values}" if value.size else ""
-    return f"The model expects {answer.run.job.model.labels[tensor]!r} as {kind}{given}."
+    job = answer.run.job
+    which = f"{job.sequence.unit} {job.feed.number}" if len(job.sequence) > 1 else "this run"
+    given = f"; {which} gave it {sized}{values}" if value.size else ""
+    return f"The model expects {job.model.labels[tensor]!r} as {kind}{given}."
 
 
 def _difference(answer: Answer, fault: Fault, weights: bool) -> Iterator[Block]:

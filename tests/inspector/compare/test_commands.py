@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 import samples
@@ -61,3 +62,22 @@ def test_the_next_command_keeps_every_option_that_changes_the_run(opscope):
     given = f"{files} --fit letterbox --pad 0 --precision fp16 --tolerance 0.1"
     status, out, _ = opscope("diff", *given.split(), "--all")
     assert (status, out.splitlines()[-1]) == (1, f"To look at it: opscope diff {given} --tui")
+
+
+@pytest.mark.parametrize("words", ["check", "diff sample:baked.mnn", "dump -o {}/a.npz", "cut --op grid -o {}/case"])
+def test_a_size_that_fails_is_answered_with_one_that_works(opscope, tmp_path, words):
+    command, *more = words.format(tmp_path).split()
+    status, out, err = opscope(command, "sample:baked.mnn", *more, "--shape", "1x3x64x64")
+    assert status == 2
+    assert "--shape 1x3x48x48" in out + err
+
+
+def test_no_command_is_suggested_that_would_lose_the_inputs_of_a_dump(opscope, tmp_path):
+    opscope("dump", "sample:shapes.onnx", "-i", "ones", "-o", tmp_path / "run.npz")
+    assert "To see what the engine" not in opscope("diff", "sample:shapes.onnx", tmp_path / "run.npz")[1]
+    assert "engine -i ones" in opscope("diff", "sample:shapes.onnx", tmp_path / "run.npz", "-i", "ones")[1]
+
+
+def test_the_range_of_an_input_is_said_to_be_of_one_frame(opscope):
+    out = opscope("diff", "sample:stream.onnx", "sample:stream.onnx", "-i", "sample:stream.wav", "--runs", 2)[1]
+    assert "; frame 0 gave it" in out

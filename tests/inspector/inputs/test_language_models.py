@@ -1,6 +1,7 @@
 """Prompts, generated tokens, and the inputs that follow from them."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import ml_dtypes
@@ -48,6 +49,15 @@ def test_generation_keeps_the_cache_mask_and_positions_right(counter):
     ]
     assert runs[2].name == "step 2 (token 3, 'three')"
     assert runs[2].job.feed.tokens.tolist() == [[5, 1, 2, 3]]
+
+
+@pytest.mark.parametrize("command", ["diff", "sensitivity"])
+def test_the_tokenizer_may_lie_beside_the_reference(counter, opscope, tmp_path, command):
+    (folder := tmp_path / "app" / "assets").mkdir(parents=True)
+    converted = shutil.copy(counter.path, folder)
+    status, out, err = opscope(command, converted, counter.path, "--prompt", "five one")
+    assert (status, "The prompt is 2 tokens" in err) == (0, True)
+    assert command != "diff" or "engine --prompt 'five one' --tokenizer " in out
 
 
 def test_padding_stays_masked_and_takes_no_position(counter):
