@@ -69,7 +69,7 @@ class SizeSearch:
         if found.failed is None and (absorbing := self.absorbing_op(found)):
             self._keeps_batch.add(absorbing.index)
             if (repaired := self._repaired(replace(found, failed=absorbing))).failed is None:
-                return repaired
+                return self._fewest_changes(repaired)
             self._keeps_batch.clear()
         return found if found.failed else self._fewest_changes(found)
 
@@ -134,13 +134,17 @@ class SizeSearch:
                 seen.add(key)
                 yield self.evaluate(inputs)
 
-    def _rank(self, candidate: Candidate) -> tuple[bool, int, int, int]:
-        """Higher is better. Reshapes that keep axes whole show the size that the model was made for."""
+    def _rank(self, candidate: Candidate) -> tuple[bool, int, int, int, int]:
+        """Higher is better. Reshapes that keep axes whole show the size that the model was made for.
+
+        Where only an image's area is fixed, the likeliest sides are those that keep its proportions.
+        """
         reshapes = (op for op in self.ops if Trait.RESHAPES in op.traits)
         return (
             candidate.failed is None,
             0 if candidate.failed is None else len(candidate.values),
             -sum(_misalignment(op, candidate.values) for op in reshapes),
+            -sum(_is_distorted(value, candidate.inputs[index]) for index, value in self.given.items()),
             -sum(each.size(candidate.inputs) != each.size(self.given) for each in self.dimensions),
         )
 
@@ -212,6 +216,11 @@ def doubled(dimension: Dimension, inputs: Shapes) -> Shapes:
 
 def is_spatial(value: Value, axis: int) -> bool:
     return value.rank > 3 and axis not in (0, channel_axis(value.shape, value.layout))
+
+
+def _is_distorted(given: Value, resized: Value) -> bool:
+    sides = (axis for axis in range(given.rank) if is_spatial(given, axis) and given.shape[axis])
+    return len({resized.shape[axis] / given.shape[axis] for axis in sides}) > 1
 
 
 def _without_large_data(value: Value) -> Value:

@@ -109,3 +109,9 @@ def test_inputs_that_must_agree_fix_no_size(tmp_path):
     report = locked_at(path, "x=1x3", "past=1x4", "mask=1x7")
     assert report.data["locked"] == []
     assert "must change together: x axis 1, mask axis 1" in report.text()
+
+
+def test_an_image_keeps_its_proportions_where_only_its_area_is_fixed(tmp_path):
+    nodes = [node("Flatten", "x", "flat"), node("MatMul", "flat w", "y")]
+    model = make_model(nodes, {"x": (np.float32, (1, 3, "height", "width"))}, "y", {"w": noise(3 * 16 * 16, 2)})
+    assert "--shape 1x3x16x16" in say(opened_at(save(model, tmp_path / "m.onnx"), "1x3x32x32"), "continue", "backtrace")
