@@ -59,6 +59,11 @@ def show_count(count: float) -> str:
     return _scaled(count, 1000, ("", "k", "M", "G", "T"))
 
 
+def show_setting(value: object) -> str:
+    """An attribute's value. Files hold floats in 32 bits, so further digits would be noise."""
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
 def show_number(number: float, digits: int = 4) -> str:
     return (
         str(int(number))

@@ -18,7 +18,7 @@ from runtime.graph.weights import is_weight
 from runtime.grouping import grouped
 from runtime.metrics import is_discrete, is_numeric, numbers
 from runtime.model import Op
-from runtime.text import short, show_number
+from runtime.text import short, show_number, show_setting
 from runtime.value import Array, Value, show_shape
 
 GAINS_CONSTANT, GAINS_OPERAND = "gains a constant", "gains an operand"
@@ -69,7 +69,7 @@ def _attributes(matching: OpMatching, op: Op, new_op: Op) -> Iterator[Detail]:
 def _setting(value: Any) -> str:
     if isinstance(value, tuple):
         return short(f"[{', '.join(map(str, value))}]", 32)
-    return "unset" if value is None else short(str(value), 32)
+    return "unset" if value is None else short(show_setting(value), 32)
 
 
 def _by_slot(matching: OpMatching, index: int, other: int) -> Iterator[tuple[int | None, int | None]]:

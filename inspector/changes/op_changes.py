@@ -13,6 +13,7 @@ import networkx as nx
 from inspector.changes.details import GAINS_CONSTANT, GAINS_OPERAND, Detail, details_of
 from inspector.changes.match import OpMatching
 from inspector.changes.op_graph import OpGraph
+from inspector.changes.probes import gives_other_results
 from inspector.compare.match.structure import LINEAR, MAX_RIVALS
 from runtime.graph.weights import is_weight
 from runtime.grouping import grouped
@@ -70,6 +71,8 @@ def op_changes(matching: OpMatching) -> list[Change]:
                 details = [each for each in details if each.error is None and each.topic != GAINS_CONSTANT]
             details = [each for each in details if not (fused and each.topic == GAINS_OPERAND)]
             details += _activations(matching, [index, *fused], [other, *split])
+            if not (matching.same_format or fused or split or details) and gives_other_results(old, index, new, other):
+                details.append(Detail(text := "gives other results for the same operand", text))
         old_places |= dict.fromkeys(fused, old.position[index])
         new_places |= dict.fromkeys(split, old.position[index])
         retyped = matching.same_format and _type_of(old, index) != _type_of(new, other)

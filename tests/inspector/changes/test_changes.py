@@ -11,6 +11,7 @@ from inspector.debugger.core import Debugger
 from inspector.job import Job
 from samples import FOLDER
 from tests.inspector.app.user import on_screen, using
+from tests.oracles.mnn import convert
 from tests.oracles.onnx import make_graph, make_model, node, noise, save
 
 
@@ -214,3 +215,19 @@ async def test_the_listing_marks_the_changes(tmp_path):
         assert "changed" in user.row("a1.c")
         assert "removed" in user.row("b1.c")
         assert not {"changed", "removed"} & set(user.row("a0.c"))
+
+
+def test_across_formats_an_attribute_of_another_name_shows_in_what_the_op_gives(changes, tmp_path):
+    def resizing(name, mapping):
+        nodes = [
+            node("Resize", "x _ scales", "up", name="up", mode="linear", coordinate_transformation_mode=mapping),
+            node("LeakyRelu", "up", "y", alpha=0.2),
+        ]
+        model = make_model(nodes, {"x": noise(1, 4, 3, 3)}, "y", {"scales": np.array([1, 1, 2, 2], np.float32)})
+        return save(model, tmp_path / name)
+
+    source = resizing("source.onnx", "half_pixel")
+    converted = convert(source, tmp_path / "net.mnn")
+    assert "other results" not in changes(source, converted)[1]
+    out = changes(resizing("corners.onnx", "align_corners"), converted)[1]
+    assert out.count("gives other results") == out.count("Interp(bilinear): gives other results") == 1
