@@ -43,6 +43,11 @@ def is_discrete(value: Value) -> bool:
     return value.quant is None and not is_float(value.dtype)
 
 
+def is_uniform(value: Value) -> bool:
+    """Whether it holds one number throughout, in enough elements for that to be no accident."""
+    return value.size >= MIN_SLICE and bool(value.array.min() == value.array.max())
+
+
 def numbers(value: Value) -> Array:
     """Real values, as floats that hold them exactly."""
     array = value.real
@@ -50,10 +55,13 @@ def numbers(value: Value) -> Array:
 
 
 @np.errstate(all="ignore")
-def measure(got: Array, want: Array, *, rounding: float = FLOAT32_ROUNDING, noise: float = 0.0) -> Measures:
+def measure(
+    got: Array, want: Array, *, rounding: float = FLOAT32_ROUNDING, noise: float = 0.0, parts: Array | None = None
+) -> Measures:
     """Compare two float arrays of one shape. A NaN or Inf must be on both sides, or the error is infinite.
 
-    `rounding` (relative) and `noise` (absolute) are differences that the scaled error does not count.
+    `rounding` (relative) and `noise` (absolute) are differences that the scaled error does not count. `parts` gives
+    the scale of the part that each element lies in, where more is known of that than the values show.
     """
     if not got.size:
         return IDENTICAL
@@ -61,14 +69,14 @@ def measure(got: Array, want: Array, *, rounding: float = FLOAT32_ROUNDING, nois
     np.abs(gaps, out=gaps)
     absolute, low, high = float(gaps.max()), float(want.min()), float(want.max())
     if math.isfinite(absolute) and low > MASK:
-        return _measure_plain(got, want, gaps, absolute, max(-low, high), rounding, noise)
+        return _measure_plain(got, want, gaps, absolute, max(-low, high), rounding, noise, parts)
     same = ~np.isfinite(want) & ((got == want) | (np.isnan(got) & np.isnan(want)))
     shown = ~(same | masked(got, want))
     if not np.isfinite(gaps).all(where=shown):
         return UNRELATED
     got_shown, want_shown, gaps_shown = (np.where(shown, each, 0) for each in (got, want, gaps))
     peak = float(np.abs(want_shown).max())
-    plain = _measure_plain(got_shown, want_shown, gaps_shown, float(gaps_shown.max()), peak, rounding, noise)
+    plain = _measure_plain(got_shown, want_shown, gaps_shown, float(gaps_shown.max()), peak, rounding, noise, parts)
     absolute = float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0, where=~same))
     error = absolute / max(float(np.abs(want).max(initial=0, where=np.isfinite(want))), FLOOR)
     return Measures(error, absolute, plain.cosine, plain.unmasked, plain.scaled, plain.signal, plain.noise)
@@ -90,7 +98,14 @@ def masked(got: Array, want: Array) -> Array:
 
 
 def _measure_plain(
-    got: Array, want: Array, gaps: Array, absolute: float, peak: float, rounding: float, noise: float
+    got: Array,
+    want: Array,
+    gaps: Array,
+    absolute: float,
+    peak: float,
+    rounding: float,
+    noise: float,
+    parts: Array | None,
 ) -> Measures:
     """Of finite arrays without masks."""
     wide = not 1e-12 < peak + absolute < 1e12  # The squares would not fit float32.
@@ -102,7 +117,7 @@ def _measure_plain(
     # This form keeps its digits when the cosine is nearly 1.
     lengths = length * wanted_length
     cosine = 1 - (squared - (length - wanted_length) ** 2) / (2 * lengths) if lengths else 0.0
-    scaled = float(scaled_errors(got, want, gaps, rounding=rounding, noise=noise).max())
+    scaled = float(scaled_errors(got, want, gaps, rounding=rounding, noise=noise, parts=parts).max())
     return Measures(error, absolute, max(-1.0, min(cosine, 1.0)), error, scaled, signal, squared)
 
 
@@ -112,7 +127,9 @@ def _energy(array: Array, wide: bool) -> float:
 
 
 @np.errstate(all="ignore")
-def scaled_errors(got: Array, want: Array, gaps: Array, *, rounding: float, noise: float = 0.0) -> Array:
+def scaled_errors(
+    got: Array, want: Array, gaps: Array, *, rounding: float, noise: float = 0.0, parts: Array | None = None
+) -> Array:
     """Each element's error beyond rounding, divided by the scale of the part of the tensor that it lies in."""
     magnitudes, low, high, widest = np.abs(want), float(want.min()), float(want.max()), float(gaps.max())
     peak = max(-low, high) or widest
@@ -121,6 +138,8 @@ def scaled_errors(got: Array, want: Array, gaps: Array, *, rounding: float, nois
     if not (excess > 0).any():
         return np.zeros_like(gaps)
     scales, least = _local_scales(want, magnitudes, low, high), peak * 1e-30 + 1e-44
+    if parts is not None:
+        np.minimum(scales, parts, out=scales)
     scales *= SLICE_MARGIN
     scales.clip(least, max(peak, least), out=scales)
     if widest >= 1 and (whole := (got == np.rint(got)) & (want == np.rint(want))).any():

@@ -14,7 +14,7 @@ from runtime.execute import Step, Stepper
 from runtime.grouping import grouped
 from runtime.metrics import is_discrete, is_numeric
 from runtime.model import Op, Trait
-from runtime.primitives.core import Application, Kind, recording
+from runtime.primitives.core import Application, Kind, Limits, recording
 from runtime.spill import Spill
 from runtime.value import Shape, Value, is_float
 
@@ -207,8 +207,11 @@ def record_run(stepper: Stepper, tick: Tick = lambda: None, memory: int = DEFAUL
 
 
 @lru_cache(1024)
-def _work_of(primitives: tuple[tuple[str, Kind], ...]) -> Work:
-    computed = {name: kind for name, kind in primitives if kind not in (Kind.MOVE, Kind.CONVERT)}
+def _work_of(primitives: tuple[tuple[str, Kind, Limits | None], ...]) -> Work:
+    """A product that has a ReLU fused into it also counts as a clip."""
+    computed = {name: kind for name, kind, _ in primitives if kind not in (Kind.MOVE, Kind.CONVERT)}
+    if any(kind is Kind.PRODUCT and limits not in (None, (None, None)) for _, kind, limits in primitives):
+        computed.setdefault("clip", Kind.PRODUCT)
     return Work(frozenset(computed.values()), frozenset(computed))
 
 
@@ -228,7 +231,7 @@ class _Recorder:
         for graph in op.subgraphs:
             reads += self.model.graphs[graph].outputs
         parents = () if Trait.READS_SHAPE in op.traits else tuple(dict.fromkeys(i for i in reads if i in self.parents))
-        work = _work_of(tuple([(each.name, each.kind) for each in tape]))
+        work = _work_of(tuple([(each.name, each.kind, each.limits) for each in tape]))
         for tensor, value in step.written.items():
             sources = parents
             if (op.subgraphs or tensor not in op.outputs) and (holder := self._holder(tensor, value)) is not None:

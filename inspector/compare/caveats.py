@@ -15,10 +15,12 @@ from inspector.compare.run_comparison import RunComparison
 from inspector.references.base import Trust
 from runtime.errors import Unsupported
 from runtime.formats.registry import FORMATS
-from runtime.metrics import numbers
+from runtime.metrics import is_uniform, numbers
 from runtime.model import Trait
-from runtime.text import listed, plural
+from runtime.text import listed, plural, show_number
 from runtime.value import is_float
+
+MAX_EXTRA_OPS = 3  # With more after its last array, a dump is taken to stop early.
 
 
 class Outcome(StrEnum):
@@ -35,6 +37,7 @@ class RemarkKind(StrEnum):
     RANDOM = "random"
     ENGINE_BUG = "engine bug"
     NOT_EXERCISED = "not exercised"
+    OUTPUT_ORDER = "output order"
     BRANCH = "branch"
     UNREADABLE = "unreadable"
 
@@ -53,6 +56,7 @@ def remarks(run: RunComparison, reference_name: str) -> Iterator[Remark]:
     yield from _failures(run, reference_name)
     if not run.sides.actual.failure and not run.sides.expected.failure:
         yield from _missing_outputs(run, reference_name)
+        yield from _output_order(run, reference_name)
     yield from _unsampled_randomness(run)
 
 
@@ -79,7 +83,8 @@ def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
         if last is None:
             how = f"No tensor of {name} could be paired with one that {model.path.name} computes."
         else:
-            how = f"Add it to the reference, or compare a part on purpose, as in --only {model.labels[last]!r}."
+            how = f"Add the output to the reference, or compare a part on purpose, as in --only {model.labels[last]!r}."
+            how = " ".join([*_ops_after_the_dump(run, missing[0]), how])
         outputs = "output" if len(missing) == 1 else "outputs"
         yield Remark(RemarkKind.NOT_COMPARED, Outcome.NO_ANSWER, f"{name} has nothing for the {outputs} {names}. {how}")
     if not run.job.only:
@@ -97,6 +102,36 @@ def _missing_outputs(run: RunComparison, name: str) -> Iterator[Remark]:
                 "have lost an output or its last ops. To compare only what it has, name its outputs with --only."
             )
             yield Remark(RemarkKind.LOST_OUTPUT, Outcome.NO_ANSWER, message)
+
+
+def _ops_after_the_dump(run: RunComparison, output: int) -> Iterator[str]:
+    """A dump that ends just before an output may be whole, with the model doing more than it should."""
+    actual, expected = run.sides.actual, run.sides.expected
+    end = expected.origin[list(expected.values)[-1]]
+    holders = [each for each, pair in run.pairs.items() if pair.agrees and expected.origin[pair.reference] == end]
+    after = actual.ancestors([output], lambda each: each not in holders) - set(holders)
+    made = sorted(after & actual.values.keys() & actual.ops.keys(), key=actual.position.__getitem__)
+    ops = [actual.ops[each] for each in made if actual.origin[each] == each]
+    if holders and after <= actual.descendants(holders) and 0 < len(ops) <= MAX_EXTRA_OPS:
+        yield (
+            f"Its last array, {expected.labels[end]!r}, agrees with {actual.labels[holders[-1]]!r}. If that array is "
+            f"meant to be the output, the model should not go on with {', '.join(op.title for op in ops)}."
+        )
+
+
+def _output_order(run: RunComparison, name: str) -> Iterator[Remark]:
+    actual, expected = run.sides.actual, run.sides.expected
+    partners = {each: run.pairs[each].reference for each in actual.outputs if each in run.pairs}
+    if run.reference_run.by_engine or sorted(partners.values()) != sorted(expected.outputs):
+        return
+    for place, (tensor, reference) in enumerate(partners.items()):
+        if reference != expected.outputs[place]:
+            message = (
+                f"The outputs come in another order, so an app must not read them by position: output {place}, "
+                f"{actual.labels[tensor]!r}, is output {expected.outputs.index(reference)} in {name}."
+            )
+            yield Remark(RemarkKind.OUTPUT_ORDER, Outcome.AGREE, message)
+            return
 
 
 def _entries_left_over(run: RunComparison) -> list[int]:
@@ -134,14 +169,16 @@ def unpaired_sample(run: RunComparison) -> int | None:
 
 
 class Unexercised(NamedTuple):
-    """An output that agrees only because it is empty, NaN or Inf on both sides."""
+    """An output that agrees only because it is empty, NaN, Inf or one number throughout on both sides."""
 
     state: str  # continues a sentence that begins with the output's name
     advice: str = "`opscope check` finds the cause."
 
 
 def unexercised_outputs(run: RunComparison) -> dict[int, Unexercised]:
-    found = {}
+    """One output may rightly be uniform, as a detector's classes are if it has only one. All of them may not."""
+    found, values = {}, run.sides.actual.values
+    are_uniform = all(is_uniform(values[each]) for each in run.wanted if each in values)
     for tensor in run.wanted:
         if tensor in run.pairs and not run.pairs[tensor].differs:
             value = run.sides.actual.values[tensor]
@@ -153,7 +190,21 @@ def unexercised_outputs(run: RunComparison) -> dict[int, Unexercised]:
                 )
             elif is_float(value.dtype) and np.isinf(array).all():
                 found[tensor] = Unexercised("is Inf everywhere")
+            elif are_uniform and not _is_made_from_right_tensors(run, tensor):
+                number = show_number(numbers(value).item(0) + 0.0)
+                found[tensor] = Unexercised(f"is {number} everywhere", "Try an input that makes it vary.")
     return found
+
+
+def _is_made_from_right_tensors(run: RunComparison, output: int) -> bool:
+    """Whether the last tensors before a uniform output that do vary were compared."""
+    actual = run.sides.actual
+    paired = {actual.origin[tensor] for tensor in run.pairs}
+
+    def hides(tensor: int) -> bool:
+        return tensor in actual.values and is_uniform(actual.values[tensor])
+
+    return all(hides(each) or actual.origin.get(each) in paired for each in actual.ancestors([output], hides))
 
 
 def engine_bugs(run: RunComparison) -> list[Remark]:

@@ -15,9 +15,11 @@ import numpy as np
 from inspector.compare.caveats import Outcome, Remark, RemarkKind
 from inspector.compare.comparison import Comparison
 from inspector.compare.isolate import ranked_by_own_error
+from inspector.compare.limits import needs_large_inputs, shows_wrong_limit
 from inspector.compare.run_comparison import RunComparison, Settings, compare_run
 from inspector.compare.summary import RunResult, RunSummary, Totals, summarise
 from inspector.inputs.feed import OriginKind
+from inspector.inputs.random_inputs import Distribution
 from inspector.inputs.sequence import CarriedState
 from inspector.job import Job, Run
 from inspector.parallel import map_runs, with_progress
@@ -99,8 +101,10 @@ def _compare_alone(job: Job, reference: Reference, settings: Settings) -> RunCom
 def _single(job: Job, reference: Reference, settings: Settings, notes: list[str]) -> Generator[Compared]:
     """One kind of random input can hide a fault, so several are tried until one shows a difference."""
     variants = list(job.random_variants()) if reference.takes_any_input and job.chosen_feed is None else []
+    variants = [each.with_feed(reference.within_domain(each.feed)) for each in variants]
+    large = variants.pop() if variants and variants[-1].options.distribution is Distribution.LARGE else None
     if len(variants) < 2:
-        job = job if job.feed.name else job.with_feed(replace(job.feed, name=job.sequence.name(0)))
+        job = job.with_feed(replace(reference.within_domain(job.feed), name=job.feed.name or job.sequence.name(0)))
         run = _compare_alone(job, reference, settings)
         yield summarise(run, reference.name, with_bugs=True), run
         return
@@ -117,6 +121,13 @@ def _single(job: Job, reference: Reference, settings: Settings, notes: list[str]
             yield summary, run
             if summary.result.outcome is not Outcome.AGREE:
                 break
+        else:
+            if large and needs_large_inputs(run) and _is_in_domain(expected := other.run(large.feed)):
+                run = compare_run(large, expected, settings)
+                summary = summarise(run, reference.name, with_bugs=False)
+                if summary.result.outcome is Outcome.AGREE or shows_wrong_limit(run):
+                    used.append(large.feed.name)
+                    yield summary, run
     if all(origin.kind is OriginKind.RANDOM for origin in job.feed.origins.values()):
         notes.append(f"No input was given, so these were tried: {'; '.join(used)}.")
     elif len(used) > 1:

@@ -9,10 +9,11 @@ from copy import copy
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias, TypedDict, cast
 
 import numpy as np
 
+from inspector.compare.output_parts import part_scales
 from inspector.compare.permutation import SAME_ORDER, Permutation, by_layout, sample_positions
 from runtime.metrics import FLOAT32_ROUNDING, MASK, UNRELATED, Measures, is_discrete, measure, numbers
 from runtime.record import NO_WORK, RunRecord
@@ -77,6 +78,11 @@ class Likeness(NamedTuple):
     permutation: Permutation
 
 
+class Allowance(TypedDict):
+    rounding: float
+    noise: float
+
+
 @dataclass(frozen=True, eq=False)
 class Sides:
     actual: RunRecord  # of the model
@@ -125,7 +131,7 @@ class Sides:
         got, want = self.values(pair.tensor, pair.reference)
         return pair.permutation.aligned(numbers(want), got.shape) if pair.permutation else None
 
-    def allowance(self, tensor: int, reference: int) -> dict[str, float]:
+    def allowance(self, tensor: int, reference: int) -> Allowance:
         """The differences that the number types explain, as arguments of `measure`."""
         ends = (self.actual, self.actual.origin.get(tensor, tensor)), (self.expected, self.expected.origin[reference])
         types = [record.values[origin].dtype for record, origin in ends]
@@ -141,8 +147,11 @@ class Sides:
             return Pair(tensor, reference, None, UNRELATED, basis, Verdict.DIFFERS)
         got, want = self.values(tensor, reference)
         if (measures := self._measured.get(key := (tensor, reference, permutation))) is None:
-            aligned = permutation.aligned(numbers(want), got.shape)
-            measures = self._measured[key] = measure(numbers(got), aligned, **self.allowance(tensor, reference))
+            aligned, allowance = permutation.aligned(numbers(want), got.shape), self.allowance(tensor, reference)
+            measures = measure(numbers(got), aligned, **allowance)
+            if 0 < measures.scaled <= self.tolerance and (parts := part_scales(self.actual, tensor)) is not None:
+                measures = measure(numbers(got), aligned, **allowance, parts=parts)
+            self._measured[key] = measures
         agrees = not measures.absolute if is_discrete(got) and is_discrete(want) else measures.scaled <= self.tolerance
         return Pair(tensor, reference, permutation, measures, basis, Verdict.AGREES if agrees else Verdict.DIFFERS)
 

@@ -45,6 +45,14 @@ def _moves(record: RunRecord, tensor: int) -> bool:
     return landmark(record.work.get(tensor, NO_WORK)) is Kind.MOVE
 
 
+def _only_repacks(record: RunRecord, tensor: int) -> bool:
+    """Whether its op changes the layout in memory and nothing else, as between NC4HW4 and NCHW."""
+    if (source := record.converted_from(tensor)) is None:
+        return False
+    before, after = record.values[source], record.values[tensor]
+    return {before.layout, after.layout} == {Layout.NC4HW4, Layout.NCHW} and np.array_equal(before.array, after.array)
+
+
 def _nearest(record: RunRecord, tensors: Iterable[int]) -> list[int]:
     """The first and the last of some tensors, in order."""
     ordered = sorted(record.values.keys() & set(tensors), key=record.position.__getitem__)
@@ -111,7 +119,9 @@ class _SubstitutionSearch:
                 fitting = [each for each in fitting if self._could_move(tensor, each)]
             if not _moves(self.actual, tensor):
                 yield from self._in_best_order(tensor, [each for each in fitting if self._could_compute(tensor, each)])
-            elif not self._is_cleared(tensor, fitting or self._copies(tensor)):
+            elif not _only_repacks(self.actual, tensor) and not self._is_cleared(
+                tensor, fitting or self._copies(tensor)
+            ):
                 cuts = [each for each in route if _moves(self.expected, each) and self.expected.origin[each] == each]
                 for each in dict.fromkeys([*fitting, *self._copies(tensor), *cuts]):
                     yield from ((tensor, each, array) for array in self._forms(tensor, each))

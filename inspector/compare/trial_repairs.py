@@ -1,4 +1,4 @@
-"""Finding the faulty op in a range by trying the usual repairs: another operator, axis, order, sign or constant.
+"""Finding the faulty op in a range by trying the usual repairs: another operator, axis, order, attribute or constant.
 
 The reference has nothing to compare these ops with. But if one small change makes the wrong tensor right, that op is
 very likely the one.
@@ -6,11 +6,12 @@ very likely the one.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, takewhile
 
 import numpy as np
 
 from inspector.compare.pair import Pair, Sides
+from inspector.compare.trial_attributes import other_attributes
 from runtime.call import run_op
 from runtime.metrics import is_numeric, numbers
 from runtime.model import Op
@@ -52,8 +53,16 @@ def find_repair(sides: Sides, suspects: Sequence[int], wrong: Pair, tick: Tick) 
     if len(suspects) > MAX_SUSPECTS:
         return None
     trial = _RepairTrial(sides, wrong, tick)
-    for changes in (_left_out, _other_operators, _other_orders, _other_functions, _other_sign):
-        for tensor in floats:
+    for changes in (
+        _left_out,
+        _other_operators,
+        _other_orders,
+        _other_functions,
+        _other_reductions,
+        other_attributes,
+        _other_sign,
+    ):
+        for tensor in takewhile(lambda _: trial.budget > 0, floats):
             for words, array in changes(actual, tensor):
                 if not np.array_equal(array, numbers(actual.values[tensor])) and trial.fixes(tensor, array):
                     return Repair(tensor, words)
@@ -124,9 +133,10 @@ def _operands(record: RunRecord, tensor: int) -> list[Array]:
 
 
 def _left_out(record: RunRecord, tensor: int) -> Iterator[Change]:
-    """Ops with two operands are left to `_other_operators` and `other_constant`, which say more."""
+    """Ops with two operands are left to `_other_operators` and `other_constant`, which say more, unless they clip."""
     operands = _operands(record, tensor)
-    if len(operands) not in (0, 2) and operands[0].shape == record.values[tensor].shape:
+    clips = record.work[tensor].primitives & {"min", "max"} and len(record.parents[tensor]) == 1
+    if operands and (clips or len(operands) != 2) and operands[0].shape == record.values[tensor].shape:
         yield "were left out", operands[0]
 
 
@@ -157,6 +167,16 @@ def _other_functions(record: RunRecord, tensor: int) -> Iterator[Change]:
             yield f"took the softmax along axis {axis}", powers / powers.sum(axis, keepdims=True)
     elif work.kinds <= {Kind.ELEMENTWISE} and (len(operands) == 1 or "clip" in work.primitives):
         yield from ((f"computed {name}", UNARY[name](x)) for name in _FUNCTIONS)
+
+
+def _other_reductions(record: RunRecord, tensor: int) -> Iterator[Change]:
+    operands, result = _operands(record, tensor), numbers(record.values[tensor])
+    if len(operands) == 1 and result.size:
+        count, primitives = operands[0].size / result.size, record.work[tensor].primitives
+        if primitives == {"reduce_sum"}:
+            yield "took the mean", result / count
+        elif primitives == {"reduce_mean"}:
+            yield "took the sum", result * count
 
 
 def _other_orders(record: RunRecord, tensor: int) -> Iterator[Change]:

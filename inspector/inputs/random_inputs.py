@@ -20,6 +20,7 @@ from runtime.value import Array, DType, Shape, Value, is_float, show_shape
 
 # For the sides of an image and for any other free axis. The first pair that every op accepts is taken.
 TRIAL_SIZES = ((224, 16), (256, 128), (320, 1024), (32, 16000), (48, 1))
+LARGE_DEVIATION = 255  # A model may begin by dividing pixels by this.
 STEERING_SIZE = 8  # the most elements of an input that is taken for a shape, an axis or a count
 
 
@@ -32,6 +33,7 @@ class Distribution(StrEnum):
     UNIT = "random values from 0 to 1"
     SIGNED = "random values of both signs"
     PADDED = "random values and a mask with padding"
+    LARGE = "large random values"
 
 
 def generate_inputs(
@@ -141,6 +143,10 @@ def _random(
         return np.ones(shape, dtype), "all ones, as a mask that hides nothing"
     if is_float(dtype) and distribution is Distribution.SIGNED:
         return generator.standard_normal(shape, np.float32), "normal, with mean 0 and deviation 1"
+    if is_float(dtype) and distribution is Distribution.LARGE:
+        return generator.standard_normal(
+            shape, np.float32
+        ) * LARGE_DEVIATION, f"normal, with mean 0 and deviation {LARGE_DEVIATION}"
     if is_float(dtype) or dtype.kind == "c":  # never negative, so that a logarithm or a root raises no false alarm
         return generator.random(shape, np.float32), "from 0 to 1"
     if dtype.kind == "b":

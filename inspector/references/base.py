@@ -95,6 +95,10 @@ class Reference(ABC):
         Ask for the next feed only after yielding the run before, since that feed may be made from that run.
         """
 
+    def within_domain(self, feed: Feed) -> Feed:
+        """The feed, with its random inputs narrowed to what the reference can take."""
+        return feed
+
     def own_inputs(self) -> Sequence[Mapping[str, Array]]:
         """For each run of a dump, the inputs that it was made from, by the names of the model's inputs."""
         return ()

@@ -1,6 +1,7 @@
 """Giving a reference model the same inputs as the model, under its own names and in its own layouts and types."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,19 +21,10 @@ from runtime.value import Array, Layout, PartialShape, Shape, Value, is_float, s
 def reference_inputs(job: Job, reference: Model) -> tuple[dict[int, Value], list[str]]:
     """The reference's inputs by tensor, with a sentence on each that had to be adapted or guessed."""
     model, given = job.model, job.feed.values
-    found = match_names(_names(model, given), _names(reference, reference.inputs))
-    named = set(found)
-
-    def fits(tensor: int, other: int) -> bool:
-        declared = reference.tensors[other]
-        value, _ = _laid_out(given[tensor], model.tensors[tensor], declared, reference)
-        return _misfits(value.shape, declared.shape) == 0
-
-    inputs = _from_the_same_files(job, reference, [index for index in reference.inputs if index not in found.values()])
+    named = match_names(_names(model, given), _names(reference, reference.inputs))
+    inputs = _from_the_same_files(job, reference, [index for index in reference.inputs if index not in named.values()])
     left = [index for index in reference.inputs if index not in inputs]
-    match_rest(found, given, left, fits)
-    if len(given) == len(left):
-        match_rest(found, given, left, lambda *_: True)
+    found = _partners(model, given, reference, left)
     if not job.only and (missing := [index for index in left if index not in found.values()]):
         name = reference.labels[missing[0]]
         raise UsageError(
@@ -51,6 +43,31 @@ def reference_inputs(job: Job, reference: Model) -> tuple[dict[int, Value], list
             how += ", going by shape and order since the names differ" * guessed
             notes.append(f"The reference's {reference.labels[other]!r} is fed from {model.labels[tensor]!r}{how}.")
     return inputs, notes
+
+
+def _partners(model: Model, given: Mapping[int, Value], reference: Model, inputs: Sequence[int]) -> dict[int, int]:
+    """The input of the reference for each of the model's: by name, or else by shape and order."""
+    found = match_names(_names(model, given), _names(reference, inputs))
+
+    def fits(tensor: int, other: int) -> bool:
+        declared = reference.tensors[other]
+        value, _ = _laid_out(given[tensor], model.tensors[tensor], declared, reference)
+        return _misfits(value.shape, declared.shape) == 0
+
+    match_rest(found, given, inputs, fits)
+    if len(given) == len(inputs):
+        match_rest(found, given, inputs, lambda *_: True)
+    return found
+
+
+def with_truth_values(feed: Feed, model: Model, reference: Model) -> Feed:
+    """MNN holds truth values in integers. Random ones must be 0 or 1, or the two sides would get different inputs."""
+    values = dict(feed.values)
+    for tensor, other in _partners(model, feed.values, reference, reference.inputs).items():
+        value, is_random = values[tensor], feed.origins[tensor].kind is OriginKind.RANDOM
+        if is_random and reference.tensors[other].dtype == np.bool_ and value.dtype.kind in "iu":
+            values[tensor] = Value.of(value.array % 2, value.dtype).with_layout(value.layout)
+    return replace(feed, values=values)
 
 
 def all_inputs(job: Job, feed: Feed) -> dict[int, Value]:

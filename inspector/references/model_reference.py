@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Mapping
 from inspector.inputs.feed import Feed
 from inspector.job import Job
 from inspector.references.base import Reference, ReferenceRun
-from inspector.references.inputs import reference_inputs
+from inspector.references.inputs import reference_inputs, with_truth_values
 from inspector.references.tokens import SameTokens
 from runtime.execute import Stepper
 from runtime.formats.registry import FORMATS
@@ -18,6 +18,9 @@ class ModelReference(Reference):
     def __init__(self, job: Job, model: Model) -> None:
         self._job, self._own = job, Job(with_same_signature(model, job.model))
         self.name, self.details = model.path.name, model_details(model)
+
+    def within_domain(self, feed: Feed) -> Feed:
+        return with_truth_values(feed, self._job.model, self._own.model)
 
     def runs(self, feeds: Iterator[Feed], tick: Tick, memory: int) -> Generator[ReferenceRun]:
         model, variables = self._own.model, dict[int, Value]()

@@ -19,7 +19,7 @@ from runtime.primitives.core import recording
 from runtime.primitives.elementwise import UNARY
 from runtime.record import NO_WORK, RunRecord
 from runtime.stats import stats
-from runtime.text import plural, short, show_number
+from runtime.text import plural, short, show_number, show_setting
 from runtime.value import Value, is_float, show_shape
 
 MAX_SHOWN_WHOLE = 8  # elements of a constant
@@ -53,7 +53,7 @@ def side_by_side(sides: Sides, around: Span, weights: bool) -> Iterator[Block]:
         for op in shown[-MAX_OPS:]:
             yield op.title
             for key, value in sorted(op.attrs.items(), key=lambda item: _plain(item[0]) not in unequal):
-                yield f"{'≠' if _plain(key) in unequal else ' '} {key} = {value}"
+                yield f"{'≠' if _plain(key) in unequal else ' '} {key} = {show_setting(value)}"
             for name, value in constants_of(record, op).items():
                 yield f"  {short(name, 18)}: {_summary(value, weights)}"
 
@@ -126,7 +126,7 @@ def _clipping(record: RunRecord, tensors: list[int]) -> str | None:
 def unequal_attributes(ops: Sequence[Op], others: Sequence[Op]) -> dict[str, str]:
     found = (each for op, other in product(ops, others) for each in unequal_settings(op, other))
     return {
-        _plain(key): f"{key} is {short(str(here), 32)} here and {short(str(there), 32)} there"
+        _plain(key): f"{key} is {short(show_setting(here), 32)} here and {short(show_setting(there), 32)} there"
         for key, here, there in found
     }
 

@@ -20,4 +20,6 @@ def match(sides: Sides, claims: Mapping[int, Claim], wanted: tuple[int, ...]) ->
     pairs |= dump.guessed_pairs(sides, claims, pairs)
     pairs |= structure.copies_of_differing(sides, pairs)
     pairs |= outputs.as_outputs(sides, pairs)
+    if not sides.expected.has_edges:
+        pairs = dump.with_own_entries(sides, pairs, wanted)
     return confirmed(sides, {tensor: pairs[tensor] for tensor in sides.actual.values if tensor in pairs}, wanted)

@@ -7,8 +7,9 @@ fades, so an experiment decides: put the reference's values in its place, and se
 from dataclasses import replace
 
 from inspector.compare.pair import NOISE, Basis, Pair, Pairs, Sides, Verdict
-from runtime.metrics import is_discrete
+from runtime.metrics import is_discrete, is_uniform
 from runtime.replay import like, replay_part
+from runtime.value import Value
 
 RECOVERY = 3  # how many times more wrong than the next pairs a pair must be to come under suspicion
 MAX_NEXT = 4  # pairs downstream that are looked at
@@ -59,9 +60,14 @@ def _holds(sides: Sides, pair: Pair, after: list[Pair], error_before: float) -> 
         return True
     if any(new.scaled > NOISE and not new.noise <= 4 * old.noise for old, new in changes):
         return False
-    # It makes no difference to them. That proves nothing if they are wrong anyway, or are indices, which hide errors.
-    undecided = any(not each.agrees or is_discrete(actual.values[each.tensor]) for each in after)
+    # It makes no difference to them. That proves nothing if they are wrong anyway, or hide errors.
+    undecided = any(not each.agrees or _hides_errors(actual.values[each.tensor]) for each in after)
     return undecided or _size(pair) <= RECOVERY * sides.tolerance
+
+
+def _hides_errors(value: Value) -> bool:
+    """Indices do, and so does a dead or saturated activation."""
+    return is_discrete(value) or is_uniform(value)
 
 
 def _size(pair: Pair) -> float:

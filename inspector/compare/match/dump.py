@@ -136,6 +136,42 @@ def _to_outputs(sides: Sides, unpaired: list[int], outputs: list[int], *, in_ord
     return found
 
 
+def with_own_entries(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Pairs:
+    """By value, an output also finds the entry of a tensor that it is a copy of, or of another output that it repeats.
+
+    It takes one of the last entries in its place, if that has its shape and is free. Failing that, an output that only
+    rearranges what a hook saw has no entry, since a module often permutes its result after its last child.
+    """
+    actual, expected, found = sides.actual, sides.expected, dict(pairs)
+    outputs = [tensor for tensor in wanted if tensor in pairs and tensor in actual.ops]
+    ends, origins = list(expected.values)[-len(wanted) :], {actual.origin[each] for each in outputs}
+    right = [pair for pair in pairs.values() if pair.agrees]
+    holders = grouped((expected.origin[pair.reference], pair.tensor) for pair in right)
+    has_inner = any(
+        actual.origin[pair.tensor] in actual.ops and actual.origin[pair.tensor] not in origins for pair in right
+    )
+    for tensor in reversed(outputs):
+        entry, shape = pairs[tensor].reference, actual.values[tensor].shape
+        others = [pairs[each] for each in holders.get(expected.origin[entry], ()) if each != tensor]
+        is_shared = any(each.tensor in outputs and each.reference == entry for each in others)
+        in_order = (actual.values[each.tensor].shape for each in others if each.permutation == SAME_ORDER)
+        is_earlier = shape != expected.values[entry].shape and expected.values[entry].shape in in_order
+        if not (is_shared or is_earlier) or expected.labels[entry] in actual.names(tensor):
+            continue
+        taken = {found[each].reference for each in outputs if each in found}
+        free = [
+            sides.strictly(tensor, each, Basis.STATED)
+            for each in ends
+            if each not in taken and expected.values[each].shape == shape
+            if all(actual.origin[holder] == actual.origin[tensor] for holder in holders.get(expected.origin[each], ()))
+        ]
+        if free:
+            found[tensor] = min(free, key=lambda each: each.error)
+        elif is_earlier and has_inner and not pairs[tensor].agrees:
+            del found[tensor]
+    return found
+
+
 def guessed_pairs(sides: Sides, claims: Claims, pairs: Pairs) -> Pairs:
     """An op that the engine split up has no file. If something wrong follows it, it is paired with its last step."""
     guesses = list(_claimed(sides, claims, Trust.GUESS))

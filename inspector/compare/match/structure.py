@@ -214,6 +214,8 @@ class _Follower:
             if source in self.holder or not wanted.steps:
                 found.setdefault(source, _Candidate(source)).routes += not wanted.steps
             for origin, route in self._downstream(source, wanted.landmarks.count(Kind.PRODUCT) + 1):
+                if wanted.primitives & _CLIPS and not route.primitives & _CLIPS and self._is_clipped_next(origin):
+                    continue  # Where both sides have an activation, their results are the counterparts.
                 candidate = found.setdefault(origin, _Candidate(origin))
                 if wanted.is_like(route) or (not wanted.steps and not route.landmarks):
                     candidate.routes += 1
@@ -229,6 +231,10 @@ class _Follower:
             return measured
         direct = {each.origin for each in measured if each.routes and each.likeness and self._is_direct(tensor, each)}
         return [each for each in measured if not direct or each.origin in direct or each.named or each.distance < NEAR]
+
+    def _is_clipped_next(self, reference: int) -> bool:
+        works = [self.expected.work[each].primitives for each in self.expected.children.get(reference, ())]
+        return len(works) == 1 and bool(works[0]) and works[0] <= _CLIPS
 
     def _looked_up(self, tensor: int) -> list[_Candidate]:
         """An input may hold embeddings, where the reference takes tokens and looks them up in a table of its own."""
