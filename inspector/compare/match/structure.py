@@ -221,6 +221,8 @@ class _Follower:
                     candidate.routes += 1
                     candidate.unshared = len((wanted.primitives ^ route.primitives) - LINEAR)
                     candidate.steps = route.steps * (-1 if is_folded and wanted.landmarks and not route.branches else 1)
+                if not wanted.steps and not route.steps and self._has_same_type(tensor, origin):
+                    candidate.routes += 1  # Where both sides quantise a tensor, the results are the counterparts.
         ranked = sorted(found.values(), key=lambda each: (not each.named, not each.routes))
         fitting = [each for each in ranked if self.sides.same_size(tensor, each.origin)][:MAX_RIVALS]
         misfits = [
@@ -231,6 +233,9 @@ class _Follower:
             return measured
         direct = {each.origin for each in measured if each.routes and each.likeness and self._is_direct(tensor, each)}
         return [each for each in measured if not direct or each.origin in direct or each.named or each.distance < NEAR]
+
+    def _has_same_type(self, tensor: int, reference: int) -> bool:
+        return self.actual.values[tensor].dtype == self.expected.values[reference].dtype
 
     def _is_clipped_next(self, reference: int) -> bool:
         works = [self.expected.work[each].primitives for each in self.expected.children.get(reference, ())]
