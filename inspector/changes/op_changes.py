@@ -14,7 +14,7 @@ from inspector.changes.details import GAINS_CONSTANT, GAINS_OPERAND, Detail, det
 from inspector.changes.match import OpMatching
 from inspector.changes.op_graph import OpGraph
 from inspector.changes.probes import gives_other_results
-from inspector.compare.match.structure import LINEAR, MAX_RIVALS
+from inspector.compare.match.structure import LINEAR, MAX_CHAIN
 from runtime.graph.weights import is_weight
 from runtime.grouping import grouped
 from runtime.primitives.core import Kind
@@ -119,7 +119,7 @@ def _chain(
     side: OpGraph, neighbours: Mapping[int, Collection[int]], node: int, placed: Mapping[int, int]
 ) -> Iterator[tuple[int, Counter[str]]]:
     """The unpaired ops in a straight line from one, without those that only move or convert data."""
-    for _ in range(MAX_RIVALS):
+    for _ in range(MAX_CHAIN):
         if len(neighbours[node]) != 1:
             return
         (node,) = neighbours[node]

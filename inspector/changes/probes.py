@@ -18,10 +18,10 @@ TOLERANCE = 1e-3
 
 def gives_other_results(old: OpGraph, index: int, new: OpGraph, other: int) -> bool:
     """For two ops that do the same kind of work on one float tensor. It is False if they cannot be compared."""
-    work, rival = old.work(index), new.work(other)
-    if work is None or rival is None or work.products or Kind.RANDOM in (work.landmark, rival.landmark):
+    work, new_work = old.work(index), new.work(other)
+    if work is None or new_work is None or work.products or Kind.RANDOM in (work.landmark, new_work.landmark):
         return False
-    if work.computes != rival.computes and Kind.RESIZE not in (work.landmark, rival.landmark):
+    if work.computes != new_work.computes and Kind.RESIZE not in (work.landmark, new_work.landmark):
         return False
     (before, after), errors = (_operand(old, index), _operand(new, other)), []
     if before is None or after is None:

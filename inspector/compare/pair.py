@@ -1,4 +1,4 @@
-"""A tensor of the model beside its counterpart, and the tests that any two tensors can be put to."""
+"""Pairs of tensors, one from the model and one from the reference, and how they are measured."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from runtime.metrics import FLOAT32_ROUNDING, MASK, UNRELATED, Measures, is_disc
 from runtime.record import NO_WORK, RunRecord
 from runtime.value import Array, Value, is_float
 
-NOISE = 2e-5  # what float32 sums in another order come to
+NOISE = 2e-5  # the relative error of a float32 sum that is taken in another order
 MAX_TRIES = 4  # candidates that are compared in full, of those that a cheap test cannot tell apart
 _SIGMOID_NOISE = 2.5e-7  # Engines compute it as a half plus a polynomial, so small results have no digits of their own.
 _PICKS, _MAX_PICKS = {"reduce_max", "max_pool", "top_k", "gather", "gather_elements", "gather_nd"}, 8
@@ -85,6 +85,8 @@ class Allowance(TypedDict):
 
 @dataclass(frozen=True, eq=False)
 class Sides:
+    """The two runs that are compared, with the ways to compare a tensor of one with a tensor of the other."""
+
     actual: RunRecord  # of the model
     expected: RunRecord  # of the reference
     tolerance: float
@@ -156,14 +158,14 @@ class Sides:
         return Pair(tensor, reference, permutation, measures, basis, Verdict.AGREES if agrees else Verdict.DIFFERS)
 
     def strictly(self, tensor: int, reference: int, basis: Basis) -> Pair:
-        """Allowing for layouts and axes of size 1, and no more."""
+        """Compare two tensors as they are, allowing only for layouts and axes of size 1."""
         permutations = by_layout(self.actual.values[tensor], self.expected.values[reference]) or (None,)
         return min(
             (self.compared(tensor, reference, each, basis) for each in permutations), key=lambda pair: pair.error
         )
 
     def loosely(self, tensor: int, reference: int, basis: Basis) -> Pair:
-        """In whatever order fits best."""
+        """Compare two tensors in whichever order of the elements fits best."""
         permutation = self.likeness(tensor, reference).permutation if self.same_size(tensor, reference) else None
         return self.compared(tensor, reference, permutation, basis)
 

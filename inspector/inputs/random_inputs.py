@@ -47,36 +47,38 @@ def generate_inputs(
     note: Note,
 ) -> dict[int, Value]:
     """Values for the inputs in `fills`, each zeros, ones or random, that go with the `known` ones."""
-    outlines = _outlines(model, {index: slots[index] for index in slots if index in fills}, known, following, note)
-    known = {**known, **following({**known, **outlines})}
-    inference = cache(lambda: infer(model, {**{i: each.without_data() for i, each in known.items()}, **outlines}))
+    shapes = _sized_inputs(model, {index: slots[index] for index in slots if index in fills}, known, following, note)
+    known = {**known, **following({**known, **shapes})}
+    inference = cache(lambda: infer(model, {**{i: each.without_data() for i, each in known.items()}, **shapes}))
     values: dict[int, Value] = {}
     described = []
-    for index, outline in outlines.items():
+    for index, shape_only in shapes.items():
         slot = slots[index]
         if fills[index] != "random":
-            values[index] = Value.of(np.full(outline.shape, fills[index] == "ones", outline.dtype))
+            values[index] = Value.of(np.full(shape_only.shape, fills[index] == "ones", shape_only.dtype))
             continue
-        small = outline.size <= STEERING_SIZE
-        use = constraints_of(model, inference(), index) if small or not is_float(outline.dtype) else InputConstraints()
-        if use.steers and small and use.rows is None and not (is_float(outline.dtype) and use.lost):
-            array = _control_value(model, index, {**known, **outlines, **values})
+        small = shape_only.size <= STEERING_SIZE
+        use = (
+            constraints_of(model, inference(), index) if small or not is_float(shape_only.dtype) else InputConstraints()
+        )
+        if use.steers and small and use.rows is None and not (is_float(shape_only.dtype) and use.lost):
+            array = _control_value(model, index, {**known, **shapes, **values})
             words = f"{array.tolist()}, since it decides a shape, a branch or a count"
         else:
             # Each input has its own stream, so that --only changes no value.
             generator = np.random.default_rng([seed, model.inputs.index(index)])
-            array, words = _random(outline, slot, use, distribution, generator)
-        values[index] = Value.of(array, outline.dtype)
+            array, words = _random(shape_only, slot, use, distribution, generator)
+        values[index] = Value.of(array, shape_only.dtype)
         described.append(f"{slot.name!r} is {words}")
     if described:
         note(f"Inputs that -i does not give are random, with seed {seed}: {'; '.join(described)}.")
     return values
 
 
-def _outlines(
+def _sized_inputs(
     model: Model, slots: Mapping[int, Slot], known: Mapping[int, Value], following: Following, note: Note
 ) -> dict[int, Value]:
-    def outlines(side: int, length: int) -> dict[int, Value]:
+    def shapes(side: int, length: int) -> dict[int, Value]:
         taken = dict(known) | {
             i: Value(slot.fixed, _dtype(slot)) for i, slot in slots.items() if slot.fixed is not None
         }
@@ -89,9 +91,9 @@ def _outlines(
                 raise UsageError(f"{problem}. --shape can give it another shape.")
         return {index: taken[index] for index in slots}
 
-    chosen = outlines(*TRIAL_SIZES[0])
+    chosen = shapes(*TRIAL_SIZES[0])
     if free := [index for index, slot in slots.items() if slot.fixed is None]:
-        trials = (outlines(*sizes) for sizes in TRIAL_SIZES)
+        trials = (shapes(*sizes) for sizes in TRIAL_SIZES)
         working = (
             each for each in trials if not infer(model, {**known, **each, **following({**known, **each})}).errors
         )
@@ -115,15 +117,17 @@ def _sized(model: Model, index: int, slot: Slot, others: Mapping[int, Value], si
     by_name: dict[str | None, int] = {}
     for other, value in others.items():
         by_name |= dict(zip(model.tensors[other].dim_names, value.shape, strict=False))
-    twin = next((value.shape for other, value in others.items() if model.tensors[other].shape == slot.shape), None)
+    same_declared = next(
+        (value.shape for other, value in others.items() if model.tensors[other].shape == slot.shape), None
+    )
     axes = image_axes(slot) if len(slot.shape) == 4 else None
 
     def size(axis: int) -> int:
         name = tensor.dim_names[axis] if axis < len(tensor.dim_names) else None
         if name and name in by_name:
             return by_name[name]
-        if twin and not name:
-            return twin[axis]
+        if same_declared and not name:
+            return same_declared[axis]
         if axes:
             return by_name.setdefault(name or str(axis), {"N": 1, "C": 3}.get(axes[axis], side))
         batch = "batch" in (name or "").lower() or (axis == 0 and len(slot.shape or ()) > 1)
@@ -133,9 +137,9 @@ def _sized(model: Model, index: int, slot: Slot, others: Mapping[int, Value], si
 
 
 def _random(
-    outline: Value, slot: Slot, use: InputConstraints, distribution: Distribution, generator: np.random.Generator
+    shape_only: Value, slot: Slot, use: InputConstraints, distribution: Distribution, generator: np.random.Generator
 ) -> tuple[Array, str]:
-    shape, dtype = outline.shape, outline.dtype
+    shape, dtype = shape_only.shape, shape_only.dtype
     if "mask" in slot.name.lower() and use.rows is None:
         if distribution is Distribution.PADDED and shape and shape[-1] > 1:
             kept = shape[-1] - max(shape[-1] // 4, 1)

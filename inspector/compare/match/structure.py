@@ -28,8 +28,9 @@ from runtime.value import Value
 
 MAX_VISITED = 64  # tensors of the reference for each of the model's, which keeps the search linear
 MAX_SOURCES = 4
-MAX_RIVALS = 10  # candidates whose values are looked at
-CLEARLY = 2  # how many times nearer a candidate must be to outweigh a name or a route
+MAX_CHAIN = 10  # ops in a row that a converter may have folded into one
+MAX_CANDIDATES = 10  # candidates whose values are looked at
+CLEARLY_NEARER = 2  # how many times nearer a candidate must be to outweigh a name or a route
 SLACK = 1.25  # distances within this factor count as equal
 NEAR = 0.1  # a distance up to which a pair needs no other evidence
 
@@ -49,13 +50,14 @@ _LANDMARKS = {
 
 
 def landmark(work: Work) -> Kind | None:
+    """The kind of computation that no converter folds away, by which ops are aligned. None for elementwise ops."""
     return next((_LANDMARKS[kind] for kind in _LANDMARKS if kind in work.kinds), None if work.kinds else Kind.MOVE)
 
 
 def linear_chain(record: RunRecord, start: int) -> list[int]:
     """A tensor, and those after it that only move it or scale and shift it by constants. Converters fold these."""
     chain = [start]
-    while len(children := record.children.get(chain[-1], [])) == 1 and len(chain) < MAX_RIVALS:
+    while len(children := record.children.get(chain[-1], [])) == 1 and len(chain) < MAX_CHAIN:
         child = children[0]
         if child not in record.values or len(record.parents[child]) > 1 or not record.work[child].primitives <= LINEAR:
             break
@@ -119,13 +121,13 @@ def structural_pairs(sides: Sides, pairs: Pairs) -> Pairs:
             each.likeness and each.likeness.permutation,
             Basis.NAME if each.named else Basis.STRUCTURE,
         )
-        for tensor, each in _Follower(sides, pairs).run().items()
+        for tensor, each in _GraphSearch(sides, pairs).run().items()
         if tensor not in pairs
     }
 
 
-class _Follower:
-    """It works on origins, since a copy goes wherever its origin does."""
+class _GraphSearch:
+    """It pairs only the tensors that hold new numbers (`RunRecord.origin`). Their copies are paired afterwards."""
 
     def __init__(self, sides: Sides, pairs: Pairs) -> None:
         self.sides, self.actual, self.expected = sides, sides.actual, sides.expected
@@ -159,15 +161,15 @@ class _Follower:
         }
 
     def _take(self, tensor: int, choice: _Candidate) -> None:
-        loser = None if self._converts(tensor, choice) else self.holder.get(choice.origin)
+        displaced = None if self._converts(tensor, choice) else self.holder.get(choice.origin)
         self.chosen[tensor], self.partner[tensor] = choice, choice.origin
         self.holder.setdefault(choice.origin, tensor)
-        if loser is not None:
+        if displaced is not None:
             self.holder[choice.origin] = tensor
-            del self.chosen[loser], self.partner[loser]
-            free = [each for each in self._named(loser) if each.origin not in self.holder]
-            if fallback := _by_the_rules([self._measured(loser, each) for each in free]):
-                self._take(loser, fallback)
+            del self.chosen[displaced], self.partner[displaced]
+            free = [each for each in self._named(displaced) if each.origin not in self.holder]
+            if fallback := _by_the_rules([self._measured(displaced, each) for each in free]):
+                self._take(displaced, fallback)
 
     def _converts(self, tensor: int, candidate: _Candidate) -> bool:
         """A tensor that was quantised or narrowed may share the partner of the tensor that it was made from."""
@@ -175,8 +177,10 @@ class _Follower:
         return source is not None and self.partner.get(self.actual.origin[source]) == candidate.origin
 
     def _is_free(self, tensor: int, candidate: _Candidate) -> bool:
-        """A later tensor takes over from an earlier one, which was only the first part of an op that the reference has
-        whole, unless the earlier is the nearer.
+        """Whether the tensor may take this candidate.
+
+        An earlier tensor may hold it, and yet be only the first part of an op that the reference has whole. The later
+        tensor then takes over, unless the earlier one is nearer in value.
         """
         holder = self.holder.get(candidate.origin)
         if self._converts(tensor, candidate) or (holder is None and candidate.origin not in self.settled):
@@ -187,10 +191,10 @@ class _Follower:
         follows = candidate.origin in self.trails[tensor] and candidate.likeness is not None and not held.named
         continues = follows and not self.trails[tensor][candidate.origin].landmarks and candidate.distance < math.inf
         reclaims = candidate.named and not held.named
-        nearer = candidate.distance * (CLEARLY if held.named and not candidate.named else 1) < held.distance
+        nearer = candidate.distance * (CLEARLY_NEARER if held.named and not candidate.named else 1) < held.distance
         return (
             nearer
-            or (reclaims and candidate.distance < CLEARLY * held.distance)
+            or (reclaims and candidate.distance < CLEARLY_NEARER * held.distance)
             or (held.distance > NEAR and (continues or reclaims))
         )
 
@@ -224,11 +228,11 @@ class _Follower:
                 if not wanted.steps and not route.steps and self._has_same_type(tensor, origin):
                     candidate.routes += 1  # Where both sides quantise a tensor, the results are the counterparts.
         ranked = sorted(found.values(), key=lambda each: (not each.named, not each.routes))
-        fitting = [each for each in ranked if self.sides.same_size(tensor, each.origin)][:MAX_RIVALS]
+        fitting = [each for each in ranked if self.sides.same_size(tensor, each.origin)][:MAX_CANDIDATES]
         misfits = [
             each for each in ranked if (each.named or each.routes) and not self.sides.same_size(tensor, each.origin)
         ]
-        measured = [self._measured(tensor, each) for each in (*fitting, *misfits[:MAX_RIVALS])]
+        measured = [self._measured(tensor, each) for each in (*fitting, *misfits[:MAX_CANDIDATES])]
         if all(each.named or each.distance < NEAR for each in measured) or len(measured) < 2:
             return measured
         direct = {each.origin for each in measured if each.routes and each.likeness and self._is_direct(tensor, each)}
@@ -322,7 +326,7 @@ class _Follower:
     def _of_same_name(self, tensor: int) -> list[_Candidate]:
         """The name of a tensor's last copy counts, since an op that was moved ahead of a reshape leaves a stale one."""
         expected = self.expected
-        for copy in reversed(self.actual.copies[tensor][:MAX_RIVALS]):
+        for copy in reversed(self.actual.copies[tensor][:MAX_CANDIDATES]):
             found = (each for name in self.actual.names(copy) for each in expected.named.get(name, ())[:MAX_SOURCES])
             if origins := {expected.origin[each] for each in found if expected.varies(each)} - self.settled:
                 return [_Candidate(origin, named=True) for origin in sorted(origins)]
@@ -336,13 +340,14 @@ class _Follower:
 
 
 def _by_the_rules(candidates: list[_Candidate]) -> _Candidate | None:
+    """Choose a candidate by the rules at the top of this file."""
     ranked = sorted(
         candidates, key=lambda each: (each.likeness is None, not each.named, -each.routes, each.unshared, each.steps)
     )
     related = [each for each in ranked if each.distance < math.inf]
     if plausible := [each for each in related if each.named or each.routes or each.distance < NEAR]:
         least = min(each.distance for each in plausible)
-        return next(each for each in plausible if each.distance <= CLEARLY * least)
+        return next(each for each in plausible if each.distance <= CLEARLY_NEARER * least)
     if ranked and ranked[0].named:
         return ranked[0]
     return min(related, key=lambda each: each.distance, default=None) or next(
