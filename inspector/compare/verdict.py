@@ -37,6 +37,7 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...], *, by_engine: boo
     unchecked = [tensor for tensor in wanted if tensor not in pairs]
     unchecked += failed.reads if (failed := sides.actual.failed_op) else ()
     harmful = sides.actual.ancestors([*(pair.tensor for pair in wrong_outputs), *unchecked])
+    lasting = _lasting_errors(sides, pairs, wanted) if differing else {}
     candidates, stepped, gross = list[tuple[Pair, float]](), False, False
     for pair in differing:
         source = pairs.get(sides.actual.origin[pair.tensor], pair)
@@ -53,7 +54,9 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...], *, by_engine: boo
             continue
         gross = own.measures.unmasked > max(MARGIN * sides.tolerance, QUANTISATION_NOISE * sides.is_quantised)
         if gross or pair.tensor in harmful:
-            candidates.append((pair, _size(own, sides.is_quantised)))
+            size = _size(own, sides.is_quantised)
+            fades = not gross and DOMINANCE * lasting.get(pair.tensor, size) < size
+            candidates.append((pair, lasting[pair.tensor] if fades else size))
         if gross:
             break
     if gross or (candidates and not wrong_outputs):
@@ -72,6 +75,23 @@ def judge(sides: Sides, pairs: Pairs, wanted: tuple[int, ...], *, by_engine: boo
 def _size(own: Pair, quantised: bool) -> float:
     """Quantisation rightly wipes out the smallest parts of a tensor, so their scale does not count there."""
     return min(own.measures.unmasked if quantised else own.error, 1.0)
+
+
+def _lasting_errors(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> dict[int, float]:
+    """For each tensor, the largest error that every tensor on some path from it to an end still has.
+
+    An approximate GELU is far off in its tiny results, but the next product hardly shows that.
+    """
+    lasting: dict[int, float] = {}
+    for tensor in reversed(list(sides.actual.values)):
+        pair = pairs.get(tensor)
+        here = pair.error if pair and pair.verdict is not Verdict.REWRITTEN else math.inf
+        onward = [lasting[each] for each in sides.actual.children.get(tensor, ()) if each in lasting]
+        if tensor in wanted or (pair and not onward):
+            lasting[tensor] = here
+        elif onward:
+            lasting[tensor] = min(here, max(onward))
+    return lasting
 
 
 def _drift(sides: Sides, pairs: Pairs, isolator: Isolator, harmful: set[int]) -> Judgement:

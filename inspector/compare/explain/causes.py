@@ -50,7 +50,12 @@ def _inputs_agree(run: RunComparison) -> bool:
 
 def _same_values(sides: Sides, pair: Pair) -> Iterator[str]:
     got, want = sides.arrays(pair.tensor, pair.reference)
-    if got.size == want.size > 1 and measure(np.sort(got, None), np.sort(want, None)).scaled <= NOISE * 10:
+    is_far_off = pair.measures.unmasked > NOISE * 10  # Sorting would hide an error in the smallest elements.
+    if (
+        is_far_off
+        and got.size == want.size > 1
+        and measure(np.sort(got, None), np.sort(want, None)).scaled <= NOISE * 10
+    ):
         in_order = measure(got.ravel(), want.ravel()).scaled <= sides.tolerance
         if in_order and pair.permutation is None:
             yield "Both hold the same values in the same order, and only the shape differs."

@@ -237,6 +237,14 @@ def test_an_op_between_dequantise_and_quantise_is_not_charged_with_the_rounding_
     assert (data["worst"]["tensor"], own["exact"]) == ("coarse", 0)
 
 
+def test_an_approximate_gelu_does_not_take_the_blame_for_a_later_fault():
+    def build(net, approximate, factor):
+        x = net.Gelu(net.Sub(net.Mul("x", 1.5), 2.5), approximate=approximate, name="gelu")
+        net.Mul(net.Add(net.MatMul(x, MATRIX), "x"), factor, name="wrong")
+
+    assert first(built(build, "tanh", 1.05), built(build, "none", 1.0).model())["tensor"] == "wrong"
+
+
 def test_drift_that_crosses_the_tolerance_and_fades_is_rounding():
     def build(net, factor):
         x = net.MatMul(net.Mul(net.Mul("x", factor), factor), MATRIX, name="product")
