@@ -87,7 +87,8 @@ def _table(model: Path, config: dict[str, Any]) -> EmbeddingTable:
     if bits not in (2, 3, 4, 8, 16) or width * bits % 8 or width % (block or width):
         raise ValueError(f"{bits} bits in blocks of {block} do not fit a width of {width}")
     name = f"{model.name}.weight" if start else config.get("embedding_file", f"embeddings_int{bits}.bin")
-    rows = ((scales_start if scales_start > start else files.size(name)) - start) * 8 // bits // width
+    size = files.size(name)  # Rows are read later, so this is what fixes the version of the file.
+    rows = ((scales_start if scales_start > start else size) - start) * 8 // bits // width
     if bits == 16:
         return EmbeddingTable(files, name, rows, width, start, bits)
     dtype = "<f2" if fields.get("alpha_dtype") in ("fp16", 1) else "<f4"

@@ -154,11 +154,13 @@ def test_a_vast_token_id_is_refused_before_the_library_sees_it(counter):
 
 @pytest.mark.filterwarnings("error")
 def test_a_damaged_embedding_table(tmp_path):
-    def looked_up(tied):
-        (tmp_path / "llm_config.json").write_text(json.dumps({"hidden_size": 2, "tie_embeddings": tied}))
+    def looked_up(tied, **more):
+        (tmp_path / "llm_config.json").write_text(json.dumps({"hidden_size": 2, "tie_embeddings": tied, **more}))
         return EmbeddingTable.beside(tmp_path / "llm.mnn").lookup(np.array([[0]]))
 
     (tmp_path / "llm.mnn.weight").write_bytes(bytes([0, 0xFF]) + np.float32(3e38).tobytes())
     assert np.isinf(looked_up([1, 2, 4, 4, 0])).all()
     with pytest.raises(OpscopeError, match=r"Cannot read the embedding table: .* has 6 bytes"):
         looked_up([5, 90, 0, 16, 0])
+    with pytest.raises(OpscopeError, match=r"llm_config\.json.*does not describe an embedding table"):
+        looked_up([0, 31, 0, 16], embedding_file=True)
