@@ -147,7 +147,8 @@ def _entries_left_over(run: RunComparison) -> list[int]:
     outputs, used = {actual.origin.get(each) for each in run.wanted}, with_repeats(run.sides, known)
     computed = {tensor: pair for tensor, pair in run.pairs.items() if actual.origin[tensor] in actual.ops}
     inner = [pair for tensor, pair in computed.items() if actual.origin[tensor] not in outputs]
-    end = max((expected.position[run.pairs[each].reference] for each in run.wanted if inner), default=-1)
+    ends = with_repeats(run.sides, (run.pairs[each].reference for each in run.wanted if inner))
+    end = max(map(expected.position.__getitem__, ends), default=-1)  # A script may save the output first, too.
     return [each for each in expected.copies if each not in used and expected.position[each] > end]
 
 

@@ -7,7 +7,7 @@ product stay equal through them. If they do not in the reference, then it is the
 import numpy as np
 
 from inspector.compare.pair import Pair, Sides
-from runtime.metrics import numbers
+from runtime.metrics import measure, numbers
 from runtime.primitives.core import Kind
 from runtime.value import Array
 
@@ -21,6 +21,9 @@ def wrong_product(sides: Sides, suspects: list[int], wrong: Pair) -> int | None:
     if want is None or not want.size or not computed or Kind.PRODUCT not in actual.work[computed[0]].kinds:
         return None
     product, after = computed[0], suspects[suspects.index(computed[0]) + 1 :]
+    if after and all(actual.origin[each] == product for each in after):  # Copies cannot change the values.
+        own, wanted = np.sort(numbers(actual.values[product]), None), np.sort(want, None)
+        return product if own.size == wanted.size and measure(own, wanted).scaled > sides.tolerance else None
     if not after or any(actual.values[each].shape != want.shape for each in (product, *after)):
         return None
     for each in after:

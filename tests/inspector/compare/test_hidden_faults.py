@@ -186,3 +186,18 @@ def test_a_sum_in_place_of_a_mean_is_found_from_the_output(tmp_path):
 def test_a_limit_that_should_not_be_there_is_not_called_a_product():
     model, reference = (built(lambda net, high: net.Min("x", high), high) for high in (1.0, 1e6))
     assert "If it were left out" in answer(model.job(), reference.model())[1]
+
+
+def test_the_output_may_be_saved_before_the_hooks_of_which_some_have_no_counterpart(tmp_path):
+    net = built(lambda net: net.MatMul(net.Tanh("x", name="t"), MATRIX, name="y"))
+    arrays = np.load(dumped(net, tmp_path))
+    np.savez(tmp_path / "hooks.npz", result=arrays["y"], m0=noise(3, 3), m1=arrays["t"], m2=arrays["y"])
+    assert compare(net.job(), tmp_path / "hooks.npz").agrees
+
+
+def test_a_product_is_blamed_rather_than_the_reshape_after_it(tmp_path):
+    def build(net, matrix):
+        net.Reshape(net.MatMul(net.Tanh("x", name="t"), matrix, name="product"), [2, 12], name="y")
+
+    hooks = dumped(built(build, MATRIX), tmp_path, {"t": "m0", "y": "m1"})
+    assert first(built(build, OTHER), hooks)["tensor"] == "product"
