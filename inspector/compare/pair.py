@@ -23,6 +23,7 @@ NOISE = 2e-5  # the relative error of a float32 sum that is taken in another ord
 MAX_TRIES = 4  # candidates that are compared in full, of those that a cheap test cannot tell apart
 _SIGMOID_NOISE = 2.5e-7  # Engines compute it as a half plus a polynomial, so small results have no digits of their own.
 _PICKS, _MAX_PICKS = {"reduce_max", "max_pool", "top_k", "gather", "gather_elements", "gather_nd"}, 8
+_GELU_NOISE, _MAX_GELU_OPS = 1e-6, 4  # Near x = -5, 1 + erf cancels to its last digits, and x multiplies those.
 _EPSILONS = {"float16": 2**-10, "bfloat16": 2**-7}
 
 
@@ -141,7 +142,9 @@ class Sides:
         epsilon = max((_EPSILONS.get(dtype.name, 0) for dtype in types if dtype.itemsize == 2), default=0)
         return {
             "rounding": 2 * epsilon or FLOAT32_ROUNDING,
-            "noise": _SIGMOID_NOISE * _holds_sigmoids(self.actual, tensor),
+            "noise": _GELU_NOISE
+            if _is_gelu(self.actual, tensor)
+            else _SIGMOID_NOISE * _holds_sigmoids(self.actual, tensor),
         }
 
     def compared(self, tensor: int, reference: int, permutation: Permutation | None, basis: Basis) -> Pair:
@@ -209,6 +212,19 @@ def _holds_sigmoids(record: RunRecord, tensor: int) -> bool:
         if "sigmoid" in primitives or not parents or not primitives <= _PICKS:
             return "sigmoid" in primitives
         tensor = parents[0]
+    return False
+
+
+def _is_gelu(record: RunRecord, tensor: int) -> bool:
+    """Whether it is the result of a GELU, which may be written as one op or as x * (1 + erf(x / √2)) / 2."""
+    tensors = [record.origin.get(tensor, tensor)]
+    for _ in range(_MAX_GELU_OPS):
+        work = {each: record.work.get(each, NO_WORK).primitives for each in tensors}
+        if any(primitives & {"gelu", "erf"} for primitives in work.values()):
+            return True
+        tensors = [
+            parent for each in tensors if work[each] <= {"add", "mul"} for parent in record.parents.get(each, ())
+        ]
     return False
 
 

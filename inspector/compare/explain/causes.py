@@ -91,12 +91,22 @@ def _near_ties(actual: RunRecord, fault: Fault) -> Iterator[str]:
             return
 
 
+def drift_source(run: RunComparison) -> Pair | None:
+    """If the outputs have drifted, the op that adds the most error, unless float32 rounding explains that."""
+    largest = max((run.drift or {}).values(), key=lambda pair: pair.error, default=None)
+    return largest if largest and largest.error > NOISE else None
+
+
 def _drift(run: RunComparison, own: Pairs, first: Pair) -> str:
     sides, ops = run.sides, run.sides.actual.ops
     at_outputs = show_number(max(run.pairs[each].error for each in run.wanted if each in run.pairs), 2)
     if sides.carried or (run.job.feed.number and not run.job.sequence.independent):
+        drift = f"this is slow drift of the carried state, now {at_outputs} at the outputs"
+        if (source := drift_source(run)) is None:
+            return f"No op is at fault in this run: {drift}."
         return (
-            f"No op is at fault in this run: this is slow drift of the carried state, now {at_outputs} at the outputs."
+            f"No op is over the tolerance in this run: {drift}. "
+            f"Op {ops[source.tensor].title} feeds it, with an error of {show_number(source.error, 2)} of its own."
         )
     largest = ops[max(own.values(), key=lambda pair: pair.error).tensor]
     before = Isolator(sides, run.pairs).pairs_before(first.tensor)

@@ -159,10 +159,12 @@ def _summary(value: Value, weights: bool) -> str:
     if not weights and (is_float(value.dtype) or value.quant or value.size > MAX_SHOWN_WHOLE):
         return f"{show_shape(value.shape)} {value.dtype.name}"
     if value.size <= MAX_SHOWN_WHOLE:
-        return ", ".join(map(show_number, value.real.ravel().tolist())) or "empty"
+        digits = 6 if value.size == 1 else 4
+        return ", ".join(show_number(each, digits) for each in value.real.ravel().tolist()) or "empty"
     found = stats(value.real)
     return f"{show_shape(value.shape)}, {show_number(found.min, 3)} to {show_number(found.max, 3)}"
 
 
 def _plain(name: str) -> str:
-    return name.lower().replace("_", "")
+    plain = name.lower().replace("_", "")
+    return "epsilon" if plain == "eps" else plain  # as PyTorch and MegEngine spell it

@@ -10,7 +10,7 @@ from inspector.check.channels import channels_report
 from inspector.compare.answer import Answer
 from inspector.compare.caveats import Outcome, RemarkKind
 from inspector.compare.explain.as_json import as_json
-from inspector.compare.explain.causes import causes, shared_scale
+from inspector.compare.explain.causes import causes, drift_source, shared_scale
 from inspector.compare.explain.counterparts import failure_span, location_of
 from inspector.compare.explain.operands import side_by_side
 from inspector.compare.explain.tables import op_index, own_errors_table, pairs_table, sequence_tables, show_cosine
@@ -189,6 +189,8 @@ def _difference(answer: Answer, fault: Fault, weights: bool) -> Iterator[Block]:
     if fault.suspects and (run.sides.expected.has_edges or fault.likeliest is not None):
         shown = fault.span if run.sides.expected.has_edges else Span([fault.tensor], [])
         yield from side_by_side(run.sides, shown, weights)
+    elif run.sides.expected.has_edges and (source := drift_source(run)):
+        yield from side_by_side(run.sides, span(run.sides, run.pairs, source, any_pair=True), weights)
 
 
 def _measured(answer: Answer, pair: Pair, named: bool) -> Iterator[Block]:

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 
 import samples
 from inspector.compare.diff import compare
+from inspector.compare.explain.operands import unequal_attributes
 from inspector.job import Job
 from runtime.errors import UsageError
 from tests.inspector.compare.comparing import MATRIX, WITH_AND_WITHOUT_NAMES, built, dumped, first
@@ -243,6 +245,25 @@ def test_an_approximate_gelu_does_not_take_the_blame_for_a_later_fault():
         net.Mul(net.Add(net.MatMul(x, MATRIX), "x"), factor, name="wrong")
 
     assert first(built(build, "tanh", 1.05), built(build, "none", 1.0).model())["tensor"] == "wrong"
+
+
+@pytest.mark.parametrize("fused", [True, False])
+@pytest.mark.parametrize(("error", "verdict"), [(5e-7, "agrees"), (5e-6, "differs")])
+def test_the_tail_of_a_gelu_has_few_digits(tmp_path, fused, error, verdict):
+    net = Net(64)
+    net.inputs["x"] = np.float32([*np.linspace(-5.5, -5, 60), 1, 2, 3, 4])
+    if fused:
+        net.Gelu("x", name="y")
+    else:
+        net.Mul(net.Mul("x", net.Add(net.Erf(net.Div("x", 2**0.5)), 1.0)), 0.5, name="y")
+    y = np.float32([x * math.erfc(-x / 2**0.5) / 2 for x in net.inputs["x"].tolist()])
+    np.savez(tmp_path / "engine.npz", y=y + np.float32(error) * (np.arange(64) == 50))
+    assert compare(net.job(), tmp_path / "engine.npz").report(None).data["pairs"][-1]["verdict"] == verdict
+
+
+def test_eps_is_epsilon():
+    op = built(lambda net: net.LayerNormalization("x", np.ones(6), epsilon=1e-6)).model().ops[0]
+    assert list(unequal_attributes([op], [replace(op, attrs={"eps": 0.01})])) == ["epsilon"]
 
 
 def test_drift_that_crosses_the_tolerance_and_fades_is_rounding():

@@ -82,6 +82,7 @@ class TestState:
         report = self.stream(1.00005, 1e9)
         assert report.data["first"]["run"] > 10
         assert "slow drift" in report.text() and "from frame 0 to 99" in report.text()
+        assert "Op #0 Mul 'mul0' feeds it" in report.text() and "k0: 1.00005" in report.text()
 
 
 def test_tensors_past_the_memory_budget_wait_on_disk_and_read_back_the_same():
