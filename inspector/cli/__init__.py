@@ -7,10 +7,12 @@ import errno
 import gc
 import io
 import os
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from pathlib import Path
 from pkgutil import iter_modules
 from typing import TextIO
 
@@ -18,7 +20,7 @@ import click
 
 from inspector.progress import progress_line
 from inspector.signals import exiting_on_signals
-from runtime.errors import OpscopeError
+from runtime.errors import OpscopeError, UsageError, unknown_name
 from runtime.files_read import forget_paths_read
 from runtime.primitives.processor import keep_freed_memory
 from runtime.text import printable
@@ -47,7 +49,20 @@ class _Commands(click.Group):
         with _cut_short():
             own_options = (*ctx.help_option_names, "--version")
             named = (args[0] in own_options or self.get_command(ctx, args[0])) if args else ctx.resilient_parsing
+            if not named and not ctx.resilient_parsing:
+                self._refuse_second_argument(ctx, args)
             return super().parse_args(ctx, args if named else ["debug", *args])
+
+    def _refuse_second_argument(self, ctx: click.Context, args: list[str]) -> None:
+        """`debug` takes one file, so the first word is a mistyped command, or the command is missing."""
+        if len(args) < 2 or any(each.startswith("-") for each in args[:2]):
+            return
+        if not Path(args[0]).suffix:
+            raise unknown_name("command", args[0], self.list_commands(ctx))
+        raise UsageError(
+            f"Only one model can be opened. To compare two, run `opscope diff {shlex.join(args[:2])}`. "
+            "To give an input, put -i before it."
+        )
 
 
 @contextmanager
@@ -88,24 +103,26 @@ def opscope() -> None:
     """gdb for on-device neural networks: .mnn, .onnx, .tflite, .ms and .mge.
 
     \b
-    What is wrong?                        Try
-      I want to look around               opscope net.mnn -i cat.jpg
-      I have no model at hand             opscope
-      What does this file expect?         opscope info net.mnn
-      Wrong after conversion              opscope diff net.mnn net.onnx -i cat.jpg
-      Wrong after export from PyTorch     opscope diff net.onnx model.py:build
-      Wrong only in my app                opscope diff net.mnn -i cat.jpg --app-input app.bin
-      Is it the engine's fault?           opscope diff net.mnn engine
-      Wrong only after some tokens        opscope diff llm.mnn llm.onnx --prompt Hello --generate 32
-      Wrong only after some frames        opscope diff vad.mnn vad.onnx -i speech.wav --carry auto
-      NaN or Inf, perhaps only in fp16    opscope check net.mnn -i cat.jpg --precision fp16
-      int8 lost too much accuracy         opscope sensitivity int8.onnx float.onnx -i photos/
-      It fails at another input size      opscope net.mnn --shape 1x3x320x320
-      It is slow                          opscope profile net.mnn
-      It takes too much memory            opscope plan net.mnn --memory
-      What did the new export change?     opscope changes old.onnx new.onnx
-      I need a small case to report       opscope reduce net.mnn -o case
-      I need the tensors in a file        opscope dump net.mnn -i cat.jpg -o all.npz
+    What is wrong?           Try
+    I want to look around    opscope net.mnn -i cat.jpg
+    What does it expect?     opscope info net.mnn
+    Wrong after conversion   opscope diff net.mnn net.onnx -i cat.jpg
+    Right only in PyTorch    opscope diff net.onnx model.py:build
+    Wrong only in my app     opscope diff net.mnn -i cat.jpg --app-input app.bin
+    Is it the engine?        opscope diff net.mnn engine
+    Wrong only on a device   opscope diff net.mnn output/ -i test_folder/
+    Wrong after some tokens  opscope diff lm.mnn lm.onnx --prompt Hi --generate 9
+    Wrong after some frames  opscope diff vad.mnn vad.onnx -i speech.wav
+    NaN, or wrong in fp16    opscope check net.mnn -i cat.jpg --precision fp16
+    int8 lost accuracy       opscope sensitivity int8.onnx float.onnx -i photos/
+    Fails at another size    opscope net.mnn --shape 1x3x320x320
+    It is slow               opscope profile net.mnn
+    Raster takes the time    opscope plan net.mnn --moves
+    Too much memory          opscope plan net.mnn --memory
+    What has changed?        opscope changes old.onnx new.onnx
+    I need a reproducer      opscope reduce net.mnn -o case
+    I need the tensors       opscope dump net.mnn -i cat.jpg -o all.npz
+    I have no model at hand  opscope
 
     `opscope MODEL` is short for `opscope debug MODEL`, and `opscope COMMAND --help` lists a command's options.
 

@@ -280,11 +280,19 @@ def _decoder(model: Model, options: InputOptions, slots: Mapping[int, Slot]) -> 
     """The language model's inputs, if they are to be made to fit each other."""
     if options.generate or options.prompt is not None:
         decoder = Decoder.required(model, "--generate" if options.generate else "--prompt")
-    elif (found := Decoder.of(model)) and (found.has_growing_cache or found.logits_index is not None):
+    elif (found := Decoder.of(model)) and (
+        found.has_growing_cache or found.logits_index is not None or _gives_just_ids(options, found)
+    ):
         decoder = found
     else:
         return None
     return decoder if decoder.tokens in slots else None
+
+
+def _gives_just_ids(options: InputOptions, decoder: Decoder) -> bool:
+    """One typed list without a name, for a model such as BERT whose other inputs all follow from its tokens."""
+    is_one_list = len(options.sources) == 1 and sources.is_typed(options.sources[0])
+    return is_one_list and 1 < len(decoder.model.inputs) == 1 + len(decoder.derived) and not decoder.takes_embeddings
 
 
 def _first_of_each_folder(model: Model, typed: Sequence[str], note: Note) -> list[str]:

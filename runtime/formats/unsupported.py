@@ -16,6 +16,7 @@ _GGUF = (
     "a GGUF file for llama.cpp, which holds weights but no graph. "
     "Export the original model to ONNX, MNN or TFLite and open that file"
 )
+_SAFETENSORS = f"a safetensors file, which holds weights but no graph. Load it into its module in PyTorch, {_EXPORT}"
 _ORT = "in onnxruntime's ORT format, which opscope does not read. Open the .onnx file that it was converted from"
 _NCNN = f"part of an ncnn model, which opscope does not read. {_SOURCE}"
 _CORE_ML = f"a Core ML model, which opscope does not read. {_SOURCE}"
@@ -44,6 +45,7 @@ _EXTENSIONS = {
     ".pt2": _EXPORTED,
     ".pte": _EXECUTORCH,
     ".gguf": _GGUF,
+    ".safetensors": _SAFETENSORS,
     ".ort": _ORT,
     ".param": _NCNN,
 }

@@ -106,13 +106,14 @@ def test_a_damaged_archive_gives_only_file_errors(tmp_path, method):
         ("model", archive({"model/data.pkl": b"", "model/constants.pkl": b""}), "TorchScript"),
         ("model.pt", b"\x80\x04junk", "by its name.*checkpoint"),
         ("model.onnx", b"GGUF\3\0\0\0", "GGUF.*no graph"),
+        ("model.safetensors", b"\2\0\0\0\0\0\0\0{}", "safetensors.*no graph.*torch.onnx.export"),
         ("model", b"\x14\0\0\0ORTM", "ORT format.*.onnx"),
         ("model", b"7767517\n3 3\n", "ncnn"),
         ("net.bin", b"\0\0\0\0weights", "ncnn"),
         ("model.MLModel", b"\x08\x04\x12\x00", "Core ML"),
         ("model.zip", archive({"notes.txt": b"text"}), "holds no TFLite model"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_file_of_another_format_is_named_with_a_way_on(tmp_path, name, contents, says):
     (tmp_path / "net.param").touch()

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from inspector.debugger.core import Debugger
 from inspector.debugger.views.attributes import attributes_in_words, in_words
 from inspector.debugger.views.module import module_summary
@@ -14,6 +16,7 @@ from runtime.display.snapshot import Snapshot, bars
 from runtime.display.target import SelectedModule, Target
 from runtime.graph.location import locate
 from runtime.model import Model, Op
+from runtime.precision import Precision
 from runtime.text import Line, show_bytes
 
 MAX_LISTED = 24  # of operands or neighbours
@@ -37,6 +40,8 @@ def op_card(debugger: Debugger, target: Target, snapshot_of: Callable[[int], Sna
         if snapshot is None:
             return Operand(role, facts, encoding=encoding)
         bad = bool(snapshot.stats.nans or snapshot.stats.infs)
+        if role != "out" and not bad and (overflow := _overflow(debugger.job.precision, target.op, snapshot)):
+            encoding, bad = f"{overflow}  {encoding}".strip(), True
         if snapshot.value.size <= 8 and snapshot.value.rank < 2:
             return Operand(role, facts, "= " + in_words(snapshot.value.array.tolist()), "", encoding, bad)
         return Operand(role, facts, snapshot.summary, bars(snapshot.counts, 12)[0], encoding, bad)
@@ -66,6 +71,16 @@ def op_card(debugger: Debugger, target: Target, snapshot_of: Callable[[int], Sna
         place.module,
         place.line,
         place.code,
+    )
+
+
+def _overflow(precision: Precision | None, op: int | None, snapshot: Snapshot) -> str:
+    """A weight is shown as the file holds it, so the card says if it is too large for the op that reads it."""
+    value, stats = snapshot.value, snapshot.stats
+    if precision is None or op in precision.kept or value.dtype != np.float32 or value.quant or not value.size:
+        return ""
+    return f"overflows to Inf in {precision.name}" * bool(
+        np.isinf(precision.round(np.array([stats.min, stats.max]))).any()
     )
 
 

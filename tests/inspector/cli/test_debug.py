@@ -93,6 +93,25 @@ def test_help_has_an_example(opscope, command):
     assert "Example" in opscope(command, "--help")[1]
 
 
+def test_the_first_help_fits_eighty_columns(opscope):
+    symptoms = [line for line in opscope("--help")[1].splitlines() if "  opscope" in line]
+    assert len(symptoms) > 10 and max(map(len, symptoms)) <= 80
+
+
+@pytest.mark.parametrize(("first", "says"), [("chek", "Did you mean 'check'"), ("a.mnn", "opscope diff a.mnn b.onnx")])
+def test_a_mistyped_or_missing_command_is_recognised(opscope, first, says):
+    status, _, err = opscope(first, "b.onnx")
+    assert (status, says in err) == (2, True)
+
+
+@pytest.mark.parametrize(("options", "overflows"), [("fp16", True), ("bf16", False), ("fp16 --keep mask", False)])
+def test_an_op_says_that_its_constant_overflows(opscope, tmp_path, options, overflows):
+    mask = node("Mul", ["x", "low"], ["y"], name="mask")
+    path = save(make_model([mask], {"x": noise(2)}, ["y"], {"low": np.float32(-1e9)}), tmp_path / "m.onnx")
+    out = opscope(path, "--precision", *options.split(), "--batch", "-ex", "info op mask")[1]
+    assert ("overflows to Inf in" in out) == overflows
+
+
 def test_the_shell_can_complete_subcommands(opscope, monkeypatch):
     for name, value in {"_OPSCOPE_COMPLETE": "bash_complete", "COMP_WORDS": "opscope du", "COMP_CWORD": "1"}.items():
         monkeypatch.setenv(name, value)

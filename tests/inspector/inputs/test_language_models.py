@@ -60,6 +60,11 @@ def test_the_tokenizer_may_lie_beside_the_reference(counter, opscope, tmp_path, 
     assert command != "diff" or "engine --prompt 'five one' --tokenizer " in out
 
 
+def test_a_bare_list_is_the_tokens_of_an_encoder():
+    model = taking(*(tensor(name, (1, None), "int64") for name in ("input_ids", "attention_mask", "token_type_ids")))
+    assert summary(Job(model, InputOptions(("[101,7,102]",))).feed) == [[[101, 7, 102]], [[1, 1, 1]], [[0, 0, 0]]]
+
+
 def test_padding_stays_masked_and_takes_no_position(counter):
     job = Job(counter, InputOptions(("input_ids=[[0,1]]", "attention_mask=[[0,1]]"), generate=1))
     assert [summary(run.job.feed)[1:3] for run in job.runs()] == [[[[0, 1]], [[0, 0]]], [[[0, 1, 1]], [[1]]]]
