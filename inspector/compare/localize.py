@@ -14,6 +14,7 @@ from inspector.compare.pair import Basis, Pair, Pairs, Sides, Verdict
 from inspector.compare.substitution import earlier_fault
 from inspector.compare.suspect_range import Span, span
 from inspector.compare.trial_repairs import Repair, find_repair
+from runtime.metrics import is_uniform
 from runtime.record import Tick
 
 MAX_NARROWINGS = 4
@@ -106,6 +107,7 @@ def _suspects(sides: Sides, pairs: Pairs, around: Span, now_agreeing: list[int])
     cleared = {*now_agreeing, *(right - set(around.actual))} & actual.values.keys()
     for tensor in sorted(actual.ancestors(cleared) & actual.values.keys(), key=lambda each: -actual.position[each]):
         readers = (each for each in actual.children.get(tensor, ()) if each in cleared)
+        readers = (each for each in readers if not is_uniform(actual.values[each]))  # A dead ReLU passes nothing on.
         size = actual.values[tensor].size
         if tensor != end and any(not actual.only_moves(each) or actual.values[each].size >= size for each in readers):
             cleared.add(tensor)

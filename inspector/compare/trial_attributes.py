@@ -15,7 +15,7 @@ from runtime.text import show_setting
 from runtime.value import Array
 
 MAX_CHOICES = 8  # A longer enum chooses the operator, which other repairs vary.
-_EPSILONS = (1e-12, 1e-8, 1e-6, 1e-5, 1e-3)
+_EPSILONS = (1e-5, 1e-6, 1e-3, 1e-12, 1e-8)  # the commonest first, since several may fit
 _FACTORS = (0.01, 0.1, 1 / 6, 0.2, 0.5, 1.0, 6.0)  # slopes, limits and temperatures
 _WORDS = {
     "mode": ("nearest", "linear", "cubic", "constant", "reflect", "edge", "DCR", "CRD"),

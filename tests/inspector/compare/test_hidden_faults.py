@@ -201,3 +201,14 @@ def test_a_product_is_blamed_rather_than_the_reshape_after_it(tmp_path):
 
     hooks = dumped(built(build, MATRIX), tmp_path, {"t": "m0", "y": "m1"})
     assert first(built(build, OTHER), hooks)["tensor"] == "product"
+
+
+def test_a_gate_behind_a_dead_relu_clears_nothing(tmp_path):
+    def build(net, matrix):
+        x = net.Tanh(net.MatMul(net.Tanh("x", name="t"), matrix, name="product"))
+        gate = net.Sigmoid(net.Add(net.Relu(net.Sub(x, 5.0)), noise(4, 6, seed=3)), name="gate")
+        net.Mul(x, gate, name="y")
+
+    hooks = dumped(built(build, MATRIX), tmp_path, {"t": "m0", "gate": "m1", "y": "m2"})
+    suspects = compare(built(build, OTHER).job(), hooks).report().data["suspects"]
+    assert "product" in [each["tensor"] for each in suspects]
