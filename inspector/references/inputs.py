@@ -9,7 +9,7 @@ from inspector.inputs import sources
 from inspector.inputs.assignment import slots_for
 from inspector.inputs.feed import Feed, OriginKind
 from inspector.job import Job
-from inspector.name_matching import Names, match_names, match_rest
+from inspector.name_matching import Names, in_call_order, match_names, match_rest, match_stems
 from runtime.call import adopt
 from runtime.errors import UsageError
 from runtime.metrics import is_numeric
@@ -47,16 +47,19 @@ def reference_inputs(job: Job, reference: Model) -> tuple[dict[int, Value], list
 
 def _partners(model: Model, given: Mapping[int, Value], reference: Model, inputs: Sequence[int]) -> dict[int, int]:
     """The input of the reference for each of the model's: by name, or else by shape and order."""
-    found = match_names(_names(model, given), _names(reference, inputs))
+    names, other_names = _names(model, given), _names(reference, inputs)
+    found = match_names(names, other_names)
+    match_stems(found, names, other_names)
+    tensors, others = in_call_order(names), in_call_order(other_names)
 
     def fits(tensor: int, other: int) -> bool:
         declared = reference.tensors[other]
         value, _ = _laid_out(given[tensor], model.tensors[tensor], declared, reference)
         return _misfits(value.shape, declared.shape) == 0
 
-    match_rest(found, given, inputs, fits)
+    match_rest(found, tensors, others, fits)
     if len(given) == len(inputs):
-        match_rest(found, given, inputs, lambda *_: True)
+        match_rest(found, tensors, others, lambda *_: True)
     return found
 
 
@@ -73,7 +76,9 @@ def with_truth_values(feed: Feed, model: Model, reference: Model) -> Feed:
 def all_inputs(job: Job, feed: Feed) -> dict[int, Value]:
     """An engine or a module runs whole, so it also needs the inputs that --only leaves out of a feed."""
     rest = {} if feed.values.keys() >= set(job.model.inputs) else Job(job.model, job.options).feed.values
-    return {tensor: feed.values.get(tensor) or rest[tensor] for tensor in job.model.inputs}
+    return {
+        tensor: feed.values.get(tensor) or rest[tensor] for tensor in in_call_order(_names(job.model, job.model.inputs))
+    }
 
 
 def _names(model: Model, tensors: Iterable[int]) -> Names:

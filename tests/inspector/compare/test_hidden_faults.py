@@ -212,3 +212,12 @@ def test_a_gate_behind_a_dead_relu_clears_nothing(tmp_path):
     hooks = dumped(built(build, MATRIX), tmp_path, {"t": "m0", "gate": "m1", "y": "m2"})
     suspects = compare(built(build, OTHER).job(), hooks).report().data["suspects"]
     assert "product" in [each["tensor"] for each in suspects]
+
+
+@pytest.mark.parametrize("names", [("serving_default_args_0:0", "serving_default_args_1:0"), ("a_1:0", "b_1:0")])
+def test_numbered_inputs_find_their_partners_in_any_order(names):
+    def difference(operands, listed):
+        return opened(make_model([node("Sub", operands, "y")], dict.fromkeys(listed, MATRIX), "y"))
+
+    assert compare(Job(difference(names, names[::-1])), difference("a b", "ab")).agrees
+    assert not compare(Job(difference(names[::-1], names)), difference("a b", "ab")).agrees
