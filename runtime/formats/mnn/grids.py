@@ -38,11 +38,15 @@ def int8_ops(ops: Sequence[Op], tensors: Sequence[Tensor]) -> Mapping[int, tuple
     for index in {index for op in ops if op.type in _MOVES for index in op.writes} & (moved - kept):
         grids.pop(index, None)
     _spread(grids, [op for op in ops if op.type in _PASS_THE_GRID])
-    return {
-        op.index: ([grids[index] for index in _data(op)], [grids.get(index) for index in op.writes])
+    chosen = [
+        op
         for op in ops
         if op.reads and op.writes and all(index in grids for index in (*_data(op), op.writes[0]))
         if _has_int8_form(op, grids, tensors)
+    ]
+    _keep_zeros(grids, chosen)
+    return {
+        op.index: ([grids[index] for index in _data(op)], [grids.get(index) for index in op.writes]) for op in chosen
     }
 
 
@@ -69,6 +73,19 @@ def _spread(grids: dict[int, Quantization], ops: Sequence[Op]) -> None:
     for op in reversed(ops):
         if len(op.writes) == 1 and (grid := grids.get(op.writes[0])):
             grids.update({index: grid for index in _data(op) if index not in grids})
+
+
+def _keep_zeros(grids: dict[int, Quantization], ops: Sequence[Op]) -> None:
+    """A fused ReLU clamps at the zero point, even at TFLite's -128 on a grid that ends at -127. Copies keep that."""
+    for op in ops:
+        for index in filter(grids.__contains__, op.writes):
+            low = grids[index].low
+            if op.attrs.get("relu") or op.attrs.get("relu6"):
+                low = int(grids[index].zero_point[0])
+            elif op.type in _MOVES:
+                low = min(grids[each].low for each in _data(op))
+            if low < grids[index].low:
+                grids[index] = replace(grids[index], low=low)
 
 
 def _has_int8_form(op: Op, grids: Mapping[int, Quantization], tensors: Sequence[Tensor]) -> bool:
