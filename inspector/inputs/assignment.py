@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inspector.inputs import audio, images, sources
-from inspector.inputs.conversion import Note, Slot, check_shape
+from inspector.inputs.conversion import Note, Slot, check_shape, check_size
 from inspector.inputs.folders import InputFolder, files_by_input, visible
 from inspector.tensor_files.mnn_folder import turned_to_nhwc
 from inspector.tensor_files.reading import reading
 from runtime.errors import UsageError, unknown_name
-from runtime.limits import MAX_ELEMENTS, MAX_RANK
 from runtime.model import Model
-from runtime.primitives.core import checked_size
 from runtime.text import listed
 from runtime.value import Array, Shape
 
@@ -96,9 +94,7 @@ def parse_shape(text: str) -> Shape:
     if not text.strip() or not all(size.isdecimal() and len(size) < 11 for size in sizes):
         raise UsageError(f"{text!r} is not a shape. Write it as 1x3x224x224, 1,3,224,224 or [1,3,224,224].")
     shape = tuple(map(int, sizes))
-    if len(shape) > MAX_RANK or max(shape, default=0) > MAX_ELEMENTS:
-        raise UsageError(f"The shape {text} is over the limit of {MAX_RANK} axes or {MAX_ELEMENTS:,} elements.")
-    checked_size(shape)
+    check_size(f"The shape {text}", shape)
     return shape
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runtime.errors import UsageError
+from runtime.limits import MAX_ELEMENTS, MAX_RANK, is_possible
 from runtime.primitives.quantize import quantize
 from runtime.value import Array, DType, Layout, PartialShape, Quantization, Shape, Value, is_float, show_shape
 
@@ -36,6 +37,11 @@ class Slot:
         if self.shape is None or None in self.shape:
             return None
         return tuple(size for size in self.shape if size is not None)
+
+
+def check_size(subject: str, shape: Shape) -> None:
+    if not is_possible(shape):
+        raise UsageError(f"{subject} is over the limit of {MAX_RANK} axes or {MAX_ELEMENTS:,} elements.")
 
 
 def check_shape(shape: Shape, slot: Slot, source: str) -> None:

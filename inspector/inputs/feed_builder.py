@@ -12,7 +12,7 @@ import samples
 from inspector.inputs import audio, images, sources
 from inspector.inputs.assignment import EXAMPLE, Given, assign, find_input, slots_for, split_name
 from inspector.inputs.carry import has_variables, initial_shape, is_cache, usual_pairs
-from inspector.inputs.conversion import Note, Slot, cast
+from inspector.inputs.conversion import Note, Slot, cast, check_size
 from inspector.inputs.feed import Feed, InputOptions, Origin, OriginKind, carried_inputs
 from inspector.inputs.folders import input_folder
 from inspector.inputs.llm_inputs import Decoder
@@ -20,7 +20,6 @@ from inspector.inputs.random_inputs import generate_inputs
 from inspector.inputs.tokenizer import encoded, tokenizer_for
 from runtime.errors import OpscopeError, UsageError
 from runtime.model import Model
-from runtime.primitives.core import checked_size
 from runtime.replay import like
 from runtime.text import listed, plural
 from runtime.value import Array, Value, show_shape
@@ -191,7 +190,7 @@ class _FeedBuilder:
             if index not in self.pairs and 0 not in shape:
                 self.slots[index] = replace(slot, shape=shape)  # A cache of a stated length gets random contents.
                 continue
-            checked_size(shape)
+            check_size(f"The state {slot.name!r} of {show_shape(shape)}", shape)
             shape_only = Value(shape, np.dtype(np.float32) if slot.dtype is None else slot.dtype, quant=slot.quant)
             zeros = like(shape_only, np.zeros(shape, np.float32))
             self._put(index, zeros, OriginKind.FILL, "zeros" if zeros.size else "empty")

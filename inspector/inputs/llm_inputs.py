@@ -11,10 +11,10 @@ import numpy as np
 
 from inspector.inputs.assignment import names_of
 from inspector.inputs.carry import growing_axis, is_cache
+from inspector.inputs.conversion import check_size
 from inspector.inputs.llm_files import MNN_CONFIG, EmbeddingTable
 from runtime.errors import UsageError
 from runtime.model import Model
-from runtime.primitives.core import checked_size
 from runtime.text import listed
 from runtime.value import Array, Shape, Value, is_float, show_shape
 
@@ -142,7 +142,7 @@ class Decoder:
         if len(tensor.shape or ()) > 4:
             raise UsageError(f"opscope cannot make a mask of {show_shape(tensor.shape)}, as for a sliding window.")
         total = attended.shape[-1]
-        checked_size((len(attended), count, total))
+        check_size(f"The attention mask for {total:,} tokens", (len(attended), count, total))
         visible = (np.tri(count, total, total - count, dtype=bool) & (attended[:, None] != 0))[:, None]
         if tensor.dtype is not None and is_float(tensor.dtype):
             return np.where(visible, 0, np.finfo(tensor.dtype).min)

@@ -104,6 +104,12 @@ def test_the_head_size_comes_from_the_builders_configuration(tmp_path):
     assert Job(model).feed.values[0].shape == (1, 3, 0, 8)
 
 
+def test_a_state_that_is_too_large_is_named():
+    model = taking(tensor("past_key_values.0.key", (None, 1 << 20, None, 1 << 20)))
+    with pytest.raises(OpscopeError, match=r"^The state 'past_key_values\.0\.key' of .* is over the limit"):
+        Job(model).stepper()
+
+
 def test_mnns_export_gets_embeddings_and_a_causal_mask(tmp_path):
     table = np.arange(12, dtype=np.float32).reshape(3, 4)
     table.astype(ml_dtypes.bfloat16).tofile(tmp_path / "embeddings_bf16.bin")
