@@ -76,13 +76,15 @@ def _spread(grids: dict[int, Quantization], ops: Sequence[Op]) -> None:
 
 
 def _keep_zeros(grids: dict[int, Quantization], ops: Sequence[Op]) -> None:
-    """A fused ReLU clamps at the zero point, even at TFLite's -128 on a grid that ends at -127. Copies keep that."""
+    """A fused ReLU clamps at the zero point, even at TFLite's -128 on a grid that ends at -127. Copies, pooling
+    and resizing do not clamp again.
+    """
     for op in ops:
         for index in filter(grids.__contains__, op.writes):
             low = grids[index].low
             if op.attrs.get("relu") or op.attrs.get("relu6"):
                 low = int(grids[index].zero_point[0])
-            elif op.type in _MOVES:
+            elif op.type in _KEEP_THE_GRID or op.type == "Interp":
                 low = min(grids[each].low for each in _data(op))
             if low < grids[index].low:
                 grids[index] = replace(grids[index], low=low)
