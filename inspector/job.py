@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class Job:
         wanted = tuple(dict.fromkeys(index for name in names for index in model.find_tensors(name)))
         return Job(model, options or InputOptions(), wanted, simulated, files=files)
 
-    def __reduce__(self) -> tuple[Callable[..., Job], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
         """A job goes to another process as its path and options. That process opens the file once for all its runs."""
         if self.chosen_feed or not (self.files.versions or self.model.path.is_file()):
             raise TypeError("Only the job of a whole sequence, on a model from a file, can go to another process.")
@@ -227,6 +228,16 @@ _Versions = tuple[tuple[Path, FileVersion | None], ...]
 _last_received: dict[bytes, Job] = {}  # Its sequence has listed a folder, which need not be done for each run.
 
 
+@dataclass(frozen=True, slots=True)
+class _UnopenedJob:
+    """An error while a task arrives would kill the worker. This raises it in the task, which passes it back."""
+
+    error: OpscopeError
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise self.error
+
+
 def _received(
     key: bytes,
     path: Path,
@@ -235,9 +246,12 @@ def _received(
     options: InputOptions,
     only: tuple[int, ...],
     precision: Precision | None,
-) -> Job:
+) -> Job | _UnopenedJob:
     if (job := _last_received.get(key)) is None:
-        job = Job(_reopened(path, versions, entry), options, only, precision)
+        try:
+            job = Job(_reopened(path, versions, entry), options, only, precision)
+        except OpscopeError as error:
+            return _UnopenedJob(error)
         _last_received.clear()
         _last_received[key] = job
     return job

@@ -9,6 +9,8 @@ import pytest
 from inspector.compare.diff import compare
 from inspector.inputs.feed import InputOptions
 from inspector.job import Job
+from inspector.parallel import process_pool
+from runtime.errors import FileError
 from runtime.record import record_run
 from tests.inspector.compare.comparing import MATRIX, built
 from tests.oracles.onnx import noise, save
@@ -91,3 +93,11 @@ def test_tensors_past_the_memory_budget_wait_on_disk_and_read_back_the_same():
     for tensor in held.ops:
         assert not isinstance(spilled.values[tensor].data, np.ndarray)
         np.testing.assert_array_equal(spilled.values[tensor].array, held.values[tensor].array)
+
+
+def test_a_model_that_is_converted_again_before_the_workers_start_is_named(files):
+    model, reference, inputs = files
+    job = Job.open(model, InputOptions((str(inputs),)))
+    save(built(lambda net: net.Neg("x")).proto(), model)
+    with pytest.raises(FileError, match="has changed since it was opened"), process_pool(2) as pool:
+        compare(job, reference, executor=pool)
