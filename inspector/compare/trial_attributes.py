@@ -9,6 +9,7 @@ from runtime.errors import NotKnownYet, RunError
 from runtime.formats.flat import EnumWord
 from runtime.formats.registry import FORMATS
 from runtime.metrics import is_numeric, numbers
+from runtime.model import Op
 from runtime.primitives.core import Kind
 from runtime.record import RunRecord
 from runtime.text import show_setting
@@ -25,13 +26,18 @@ _WORDS = {
 }
 
 
-def other_attributes(record: RunRecord, tensor: int) -> Iterator[tuple[str, Array]]:
-    """For each change of one attribute, the end of "if it ..." and what the op then gives."""
+def other_attributes(record: RunRecord, tensor: int, counterpart: Op | None) -> Iterator[tuple[str, Array]]:
+    """For each change of one attribute, the end of "if it ..." and what the op then gives.
+
+    Several epsilons may fit, so that of the reference's op comes first.
+    """
     assert record.stepper is not None
     model, op = record.stepper.model, record.ops[tensor]
     is_costly = Kind.PRODUCT in record.work[tensor].kinds
+    settings = counterpart.attrs.items() if counterpart else ()
+    stated = [setting for key, setting in settings if "eps" in key.lower() and isinstance(setting, float)]
     for key, setting in {**FORMATS[model.format].optional_attributes(op), **op.attrs}.items():
-        for other in _alternatives(key, setting, is_costly):
+        for other in (*(stated if "eps" in key.lower() else ()), *_alternatives(key, setting, is_costly)):
             if other == op.attrs.get(key):
                 continue
             try:

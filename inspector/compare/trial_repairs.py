@@ -6,6 +6,7 @@ very likely the one.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations, takewhile
 
 import numpy as np
@@ -59,7 +60,7 @@ def find_repair(sides: Sides, suspects: Sequence[int], wrong: Pair, tick: Tick) 
         _other_orders,
         _other_functions,
         _other_reductions,
-        other_attributes,
+        partial(other_attributes, counterpart=sides.expected.ops.get(wrong.reference)),
         _other_sign,
     ):
         for tensor in takewhile(lambda _: trial.budget > 0, floats):

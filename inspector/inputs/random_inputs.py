@@ -19,7 +19,8 @@ from runtime.model import Model
 from runtime.value import Array, DType, Shape, Value, is_float, show_shape
 
 # For the sides of an image and for any other free axis. The first pair that every op accepts is taken.
-TRIAL_SIZES = ((224, 16), (256, 128), (320, 1024), (32, 16000), (48, 1))
+# 48 comes before 32, since MNN accepts an image that is too small for a pooling window and a reference may not.
+TRIAL_SIZES = ((224, 16), (256, 128), (320, 1024), (48, 16000), (32, 1))
 LARGE_DEVIATION = 255  # A model may begin by dividing pixels by this.
 STEERING_SIZE = 8  # the most elements of an input that is taken for a shape, an axis or a count
 

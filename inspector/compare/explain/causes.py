@@ -36,6 +36,7 @@ def causes(answer: Answer, fault: Fault) -> Iterator[str]:
     yield from _approximations(run, run.drift or [pair.tensor])
     if run.drift is not None:
         yield _drift(run, run.drift, pair)
+        yield from _also_off(run, run.drift)
     computed = (each for each in run.pairs.values() if each.tensor in actual.ops and each.tensor not in run.wanted)
     if not answer.reference.takes_any_input and not any(each.agrees for each in computed) and not _inputs_agree(run):
         yield "Nothing that an op computes agrees. Check that the dump was made from the same input."
@@ -125,6 +126,17 @@ def _drift(run: RunComparison, own: Pairs, first: Pair) -> str:
         f"({plural(len(errors), 'op')}, up to {show_number(max(errors), 2)} each). "
         f"The largest is from op {largest.title}."
     )
+
+
+def _also_off(run: RunComparison, own: Pairs) -> Iterator[str]:
+    """Approximations err in a tensor's small elements, and can outweigh a fault that shows in its large ones."""
+    sides = run.sides
+    if sides.is_quantised or sides.has_half_precision or run.job.precision:
+        return
+    plainest = max(own.values(), key=lambda pair: pair.measures.unmasked, default=None)
+    if plainest and plainest is not drift_source(run) and plainest.measures.unmasked > sides.tolerance:
+        error = show_number(plainest.measures.unmasked, 2)
+        yield f"Check op {sides.actual.ops[plainest.tensor].title} too: by itself, it is off by {error}."
 
 
 def _approximations(run: RunComparison, tensors: Iterable[int]) -> Iterator[str]:

@@ -43,6 +43,8 @@ def confirmed(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Pairs:
 def _holds(sides: Sides, pair: Pair, after: list[Pair], error_before: float) -> bool:
     if not any(each.agrees for each in after) and any(RECOVERY * _size(each) >= _size(pair) for each in after):
         return True
+    if _size(pair) <= RECOVERY * min(sides.tolerance, error_before):  # a small error that it has inherited
+        return True
     actual, tensor = sides.actual, pair.tensor
     want = None if tensor in actual.repeated else sides.aligned_reference(pair)
     goals = [actual.ops[each.tensor] for each in after]

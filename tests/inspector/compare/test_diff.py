@@ -261,6 +261,41 @@ def test_the_tail_of_a_gelu_has_few_digits(tmp_path, fused, error, verdict):
     assert compare(net.job(), tmp_path / "engine.npz").report(None).data["pairs"][-1]["verdict"] == verdict
 
 
+def test_a_small_fault_is_mentioned_beside_larger_approximations():
+    def build(net, approximate, factor):
+        gelus = [net.Gelu(net.Sub(net.Mul("x", 1.5), shift), approximate=approximate) for shift in (2.5, 2.6)]
+        net.Mul(net.Add(net.MatMul(net.Add(*gelus), MATRIX), "x"), factor, name="wrong")
+
+    text = compare(built(build, "tanh", 1.002).job(), built(build, "none", 1.0).model()).report().text()
+    assert "Check op #9 Mul 'wrong' too" in text
+
+
+def test_the_repair_takes_the_epsilon_of_the_reference():
+    def build(net, epsilon):
+        net.LayerNormalization("x", np.ones(6), epsilon=epsilon)
+
+    text = compare(built(build, 0.1).job(), built(build, 2e-6).model()).report().text()
+    assert "If it had epsilon = 2e-06" in text
+
+
+def test_an_inherited_error_just_over_the_tolerance_is_not_called_a_rewritten_formula():
+    def build(net, factor):
+        x = net.Mul("x", factor)
+        net.Sub(net.Mul(x, factor, name="over"), net.Mul(x, 1.5))
+
+    pairs = compare(built(build, 1.0007).job(), built(build, 1.0).model()).report(None).data["pairs"]
+    assert next(pair["verdict"] for pair in pairs if pair["tensor"] == "over") == "rounding"
+
+
+def test_of_two_small_image_sizes_that_work_the_larger_is_taken():
+    net = Net(1, 3, 32, 32)
+    net.Squeeze(net.MaxPool("x", kernel_shape=[32, 32], strides=[32, 32]), [2])
+    proto = net.proto()
+    for side in proto.graph.input[0].type.tensor_type.shape.dim[2:]:
+        side.ClearField("dim_value")
+    assert [each.shape for each in Job(opened(proto)).feed.values.values()] == [(1, 3, 48, 48)]
+
+
 def test_eps_is_epsilon():
     op = built(lambda net: net.LayerNormalization("x", np.ones(6), epsilon=1e-6)).model().ops[0]
     assert list(unequal_attributes([op], [replace(op, attrs={"eps": 0.01})])) == ["epsilon"]
