@@ -140,7 +140,8 @@ def test_a_bad_carry_is_explained(typed, message):
 
 
 def test_each_kind_of_random_input_that_applies(tmp_path):
-    plain, signed, padded = Job(taking(tensor(shape=(1, 64)), tensor("mask", (1, 8), "int64"))).random_variants()
+    plain, signed, padded, large = Job(taking(tensor(shape=(1, 64)), tensor("mask", (1, 8), "int64"))).random_variants()
+    assert large.feed.values[0].array.std() > 2 * signed.feed.values[0].array.std()
     assert plain.feed.values[0].array.min() >= 0 > signed.feed.values[0].array.min()
     assert padded.feed.values[1].array.tolist() == [[1] * 6 + [0] * 2]
     assert "padding" in padded.feed.name
