@@ -31,11 +31,12 @@ def causes(answer: Answer, fault: Fault) -> Iterator[str]:
         yield "It lies in a loop and holds the last iteration, so the fault may be anywhere in the loop's body."
     if pair.error <= sides.tolerance:
         yield "Its own error is within the tolerance, but it is by far the largest, and later ops amplify it."
+    yield from _out_of_range(sides, pair)
     yield from _other_operands(run, fault)
     yield from _near_ties(actual, fault)
     yield from _approximations(run, run.drift or [pair.tensor])
     if run.drift is not None:
-        yield _drift(run, run.drift, pair)
+        yield from _swamping(run) or [_drift(run, run.drift, pair)]
         yield from _also_off(run, run.drift)
     computed = (each for each in run.pairs.values() if each.tensor in actual.ops and each.tensor not in run.wanted)
     if not answer.reference.takes_any_input and not any(each.agrees for each in computed) and not _inputs_agree(run):
@@ -64,12 +65,29 @@ def _same_values(sides: Sides, pair: Pair) -> Iterator[str]:
             yield "Both hold the same values, in another order."
 
 
+def _out_of_range(sides: Sides, pair: Pair) -> Iterator[str]:
+    """A quantised tensor that is right but for what its range cuts off was calibrated on smaller values."""
+    quant, want = sides.actual.values[pair.tensor].quant, sides.aligned_reference(pair)
+    if quant is None or quant.scale.size != 1 or want is None or not want.size:
+        return
+    low, high = ((end - float(quant.zero_point[0])) * float(quant.scale[0]) for end in (quant.low, quant.high))
+    got = sides.arrays(pair.tensor, pair.reference)[0]
+    if np.abs(got - want.clip(low, high)).max() < pair.measures.absolute / 4:
+        yield (
+            f"Its quantised range, {show_number(low, 3)} to {show_number(high, 3)}, cuts off values that go from "
+            f"{show_number(float(want.min()), 3)} to {show_number(float(want.max()), 3)} in the reference. "
+            "Either this input is unlike the calibration data, or that data was too narrow."
+        )
+
+
 def _other_operands(run: RunComparison, fault: Fault) -> Iterator[str]:
     """Both sides start from tensors that are right, but not from the same ones."""
     actual, expected = run.sides.actual, run.sides.expected
     partner = {actual.origin[i]: expected.origin[pair.reference] for i, pair in run.pairs.items() if pair.agrees}
+    made = {actual.origin[each] for each in fault.span.actual[-1:]}
     own = {partner[each]: each for each in _read_by(actual, fault.span.actual) if each in partner}
-    other = _read_by(expected, fault.span.expected) & set(partner.values())
+    # The wrong tensor itself agrees with the operand of an op that it lacks.
+    other = _read_by(expected, fault.span.expected) & {partner[each] for each in partner if each not in made}
     if (extra := own.keys() - other) and (lacking := other - own.keys()):
         wanted = next(tensor for tensor in partner if partner[tensor] in lacking)
         yield (
@@ -96,6 +114,14 @@ def drift_source(run: RunComparison) -> Pair | None:
     """If the outputs have drifted, the op that adds the most error, unless float32 rounding explains that."""
     largest = max((run.drift or {}).values(), key=lambda pair: pair.error, default=None)
     return largest if largest and largest.error > NOISE else None
+
+
+def _swamping(run: RunComparison) -> list[str]:
+    """Among the small errors of quantisation, one op may wipe out a part of a tensor."""
+    if (source := drift_source(run)) is None or not (sentences := list(shared_scale(run, source.tensor))):
+        return []
+    op, error = run.sides.actual.ops[source.tensor], show_number(source.error, 2)
+    return [f"That is only rounding. The largest error of one op is {error}, from op {op.title}.", *sentences]
 
 
 def _drift(run: RunComparison, own: Pairs, first: Pair) -> str:

@@ -221,3 +221,23 @@ def test_numbered_inputs_find_their_partners_in_any_order(names):
 
     assert compare(Job(difference(names, names[::-1])), difference("a b", "ab")).agrees
     assert not compare(Job(difference(names[::-1], names)), difference("a b", "ab")).agrees
+
+
+def rounded(net, x, scale):
+    return net.DequantizeLinear(net.QuantizeLinear(x, scale, np.int8(0)), scale, np.int8(0)) if scale else x
+
+
+def test_a_shared_scale_is_named_without_isolating():
+    def build(net, is_int8):
+        x = rounded(net, "x", 0.03 * is_int8)
+        joined = net.Concat(net.Mul(net.Sigmoid(x), 300.0), net.Sigmoid(net.Neg(x)), axis=1, name="join")
+        rounded(net, joined, 2.4 * is_int8)
+
+    text = answer(built(build, True).job(), built(build, False).model())[1]
+    assert "Concat 'join' makes" in text and "No single op" not in text
+
+
+@pytest.mark.parametrize(("scale", "is_cut"), [(0.01, True), (1.0, False)])
+def test_a_range_that_cuts_values_off_is_told_from_coarse_steps(scale, is_cut):
+    model, reference = (built(lambda net, by: rounded(net, net.MatMul("x", MATRIX), by), by) for by in (scale, 0))
+    assert ("Its quantised range, -1.28 to 1.27, cuts off" in answer(model.job(), reference.model())[1]) == is_cut
