@@ -7,11 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+import numpy as np
+
 from runtime.control import Result
+from runtime.errors import ShapeError
+from runtime.formats.mnn.ops.elementwise import UNARY
 from runtime.formats.table import Runner
 from runtime.model import Node, Op, Tensor
+from runtime.primitives.elementwise import pointwise
 from runtime.primitives.quantize import snap
-from runtime.value import Quantization, Value, is_float
+from runtime.value import Array, Quantization, Value, is_float
 
 Grids: TypeAlias = Sequence[Quantization | None]
 
@@ -24,6 +29,8 @@ _MOVES = {
 }
 _KEEP_THE_GRID = {*_MOVES, "Pooling", "Pooling3D"}  # int8 only if every tensor has the same one
 _PASS_THE_GRID = {*_KEEP_THE_GRID, "ReLU", "ReLU6", "Interp", "CropAndResize", "ROIPooling"}
+_WITHOUT_TABLE = {"NEG", "ABS", "SIGN"}  # the unary ops that have int8 kernels of their own
+_TABLE_SIZE = 255
 _ALWAYS = {"Softmax", "LayerNorm", "BinaryOp", "Scale", "Interp", "PReLU"}
 
 
@@ -53,11 +60,30 @@ def int8_ops(ops: Sequence[Op], tensors: Sequence[Tensor]) -> Mapping[int, tuple
 def on_grids(run: Runner, input_grids: Grids, output_grids: Grids) -> Runner:
     def rounded(node: Node) -> Result:
         inputs = (*map(_snapped, node.inputs, input_grids), *node.inputs[len(input_grids) :])
-        result = run(replace(node, inputs=inputs))
+        if node.op.variant not in _WITHOUT_TABLE and (table := node.op.attrs.get("tableInt8")):
+            result: Result = _looked_up(table, node.op.variant, inputs[0], input_grids[0], output_grids[0])
+        else:
+            result = run(replace(node, inputs=inputs))
         results = [result] if isinstance(result, Value) else result
         return list(map(_snapped, results, output_grids)) if isinstance(results, Sequence) else result
 
     return rounded
+
+
+def _looked_up(
+    table: Sequence[int], variant: str, x: Value | None, grid: Quantization | None, result_grid: Quantization | None
+) -> Value:
+    """In int8, a function is a table for the steps from -127 to 127. The converter can fill it wrongly."""
+    assert x is not None and grid is not None and result_grid is not None
+    if len(table) < _TABLE_SIZE:
+        raise ShapeError(f"its table has {len(table)} entries, and needs {_TABLE_SIZE}")
+    results = result_grid.real(np.array(table[:_TABLE_SIZE]))
+
+    def kernel(array: Array) -> Array:
+        steps = np.nan_to_num(np.rint(array / grid.scale[0]) + grid.zero_point[0]).clip(-127, 127)
+        return np.asarray(results[steps.astype(np.intp) + 127])
+
+    return pointwise(UNARY.get(variant, "lookup"), (x,), x.dtype, kernel).with_layout(x.layout)
 
 
 def _data(op: Op) -> tuple[int, ...]:
@@ -100,7 +126,7 @@ def _has_int8_form(op: Op, grids: Mapping[int, Quantization], tensors: Sequence[
     if op.type == "ReLU":
         return grids[op.reads[0]] is result and not op.attrs.get("slope")
     if op.type == "UnaryOp":
-        return "tableInt8" in op.attrs or op.variant in ("NEG", "ABS", "SIGN")
+        return "tableInt8" in op.attrs or op.variant in _WITHOUT_TABLE
     return op.type in _ALWAYS
 
 

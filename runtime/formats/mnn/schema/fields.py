@@ -45,11 +45,6 @@ def bulk(dtype: str) -> Kind:
     return partial(flat.array, dtype=dtype)
 
 
-def _present(slot: int) -> flat.Field:
-    """True for a field that is there, whatever it holds."""
-    return lambda table: table.has(slot) or None
-
-
 def table(schema: flat.Schema) -> Kind:
     return partial(flat.child, schema=schema)
 
@@ -70,9 +65,8 @@ def tables(schema: flat.Schema) -> Kind:
 INT, INT_ONE, INT_MINUS_ONE = (number(flat.I32, default) for default in (0, 1, -1))
 FLOAT, BYTE = number(flat.F32), number(flat.I8)
 FALSE, TRUE = number(flat.BOOL), number(flat.BOOL, True)
-INTS, LONGS, FLOATS = (partial(flat.numbers, dtype=dtype) for dtype in ("<i4", "<i8", "<f4"))
+BYTES, INTS, LONGS, FLOATS = (partial(flat.numbers, dtype=dtype) for dtype in ("i1", "<i4", "<i8", "<f4"))
 TEXT, TEXTS = flat.string, flat.strings
 WEIGHTS = bulk("<f4")
 TYPE, FLOAT_TYPE = (word(names.DATA_TYPES, default, flat.I32) for default in (0, 1))
 FORMAT = word(names.FORMATS)
-PRESENT = _present

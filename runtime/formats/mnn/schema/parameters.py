@@ -3,6 +3,7 @@
 from runtime.formats import flat
 from runtime.formats.mnn.schema import names
 from runtime.formats.mnn.schema.fields import (
+    BYTES,
     FALSE,
     FLOAT,
     FLOAT_TYPE,
@@ -11,7 +12,6 @@ from runtime.formats.mnn.schema.fields import (
     INT,
     INT_MINUS_ONE,
     INTS,
-    PRESENT,
     TEXT,
     TEXTS,
     TRUE,
@@ -88,7 +88,7 @@ _ARITHMETIC = {
     "Selu": in_order(scale=FLOAT, alpha=FLOAT),
     "StftParam": in_order(n_fft=INT, hop_length=INT, abs=TRUE),
     "TopKV2": in_order(T=None, sorted=FALSE, largest=TRUE),
-    "UnaryOp": in_order(opType=word(names.UNARY_KINDS, kind=flat.I32), T=None, tableInt8=PRESENT),
+    "UnaryOp": in_order(opType=word(names.UNARY_KINDS, kind=flat.I32), T=None, tableInt8=BYTES),
 }
 
 _MOVEMENT = {

@@ -39,7 +39,7 @@ NO_EFFECT = {
         RoPE.*num_head RoPE.axis ConvertTensor.source TensorArray*.dynamic_size TensorArray*.*element_shape*
     """,
     "It only chooses a kernel, or how that kernel rounds.": """
-        *.sparseParameter *.winogradAttr *.method *.nbits UnaryOp.tableInt8 Attention.mhq_quant Convolution.scale[IO]*
+        *.sparseParameter *.winogradAttr *.method *.nbits Attention.mhq_quant Convolution.scale[IO]*
     """,
     "MNN's CPU backend never reads it.": """
         *.[AB]data *.useInt32 *.clippingThreshold *.weightI[AQ] LSTM.quantScale RNN.quantScale MatMul.weight MatMul.bias
@@ -58,7 +58,7 @@ NO_EFFECT = {
     """,
     "It is used, but not by name in a run of these nets. The tests of the reader and of static models cover it.": """
         Attention.kv_cache Attention.layer_index If.*_graph While.*_graph Const.int64s Const.uint8s
-        Interp.*Offset Interp.depthScale Interp.outputDepth
+        Interp.*Offset Interp.depthScale Interp.outputDepth UnaryOp.tableInt8
     """,
     "It seeds MNN's own generator, and a note says that opscope's random numbers differ.": "Random*.seed*",
     "An op that needs it is refused.": "Const.strings *GRU.[fb]w*",
