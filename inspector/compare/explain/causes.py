@@ -135,6 +135,11 @@ def _drift(run: RunComparison, own: Pairs, first: Pair) -> str:
             f"No op is over the tolerance in this run: {drift}. "
             f"Op {ops[source.tensor].title} feeds it, with an error of {show_number(source.error, 2)} of its own."
         )
+    if sides.is_quantised and all(pair.agrees for pair in own.values()):
+        return (
+            "No op is at fault: each agrees on the reference's inputs. Tiny errors have moved some values to the next "
+            f"quantisation step, and the model amplifies that to {at_outputs} at the outputs."
+        )
     largest = ops[max(own.values(), key=lambda pair: pair.error).tensor]
     before = Isolator(sides, run.pairs).pairs_before(first.tensor)
     is_magnified = 0 < 30 * max((each.error for each in before), default=0.0) < first.error

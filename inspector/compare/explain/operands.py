@@ -21,9 +21,11 @@ from runtime.record import NO_WORK, RunRecord
 from runtime.stats import stats
 from runtime.text import plural, short, show_number, show_setting
 from runtime.value import Value, is_float, show_shape
+from runtime.weight import Weight
 
 MAX_SHOWN_WHOLE = 8  # elements of a constant
 COLUMN = 48
+MAX_COMPRESSION_ERROR = 0.5  # A weight that is further off is another weight, and not a rounded one.
 
 
 def described(record: RunRecord, op: Op, weights: bool) -> dict[str, Any]:
@@ -41,6 +43,10 @@ def side_by_side(sides: Sides, around: Span, weights: bool) -> Iterator[Block]:
     for each in compare_constants(sides, around):
         how = "agrees with" if each.error <= sides.tolerance else f"differs by {show_number(each.error, 2)} from"
         yield f"{each.name!r} {how} the reference's {each.reference_name!r}{each.caveat}."
+        value = constants_of(sides.actual, each.op).get(each.name)
+        encoding = value.data.encoding if value and isinstance(value.data, Weight) else ""
+        if encoding and sides.tolerance < each.error < MAX_COMPRESSION_ERROR:
+            yield f"It is stored as {encoding}. `opscope sensitivity` measures the harm of such rounding."
     if len(ops) == len(others) == 1 and ops[0].type == others[0].type and weights:
         yield from _other_small_constants(sides, ops[0], others[0])
     if around.actual_failed:

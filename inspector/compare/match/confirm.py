@@ -6,14 +6,17 @@ fades, so an experiment decides: put the reference's values in its place, and se
 
 from dataclasses import replace
 
+import numpy as np
+
 from inspector.compare.pair import NOISE, Basis, Pair, Pairs, Sides, Verdict
-from runtime.metrics import is_discrete, is_uniform
+from runtime.metrics import is_discrete, is_uniform, numbers
 from runtime.replay import like, replay_part
 from runtime.value import Value
 
 RECOVERY = 3  # how many times more wrong than the next pairs a pair must be to come under suspicion
 MAX_NEXT = 4  # pairs downstream that are looked at
 _GROSS = 0.25  # an error that no rounding or quantisation explains
+_SATURATED = 1e-3  # the distance from 0 or ±1
 
 
 def confirmed(sides: Sides, pairs: Pairs, wanted: tuple[int, ...]) -> Pairs:
@@ -68,8 +71,11 @@ def _holds(sides: Sides, pair: Pair, after: list[Pair], error_before: float) -> 
 
 
 def _hides_errors(value: Value) -> bool:
-    """Indices do, and so does a dead or saturated activation."""
-    return is_discrete(value) or is_uniform(value)
+    """Indices do, and so does a dead or saturated activation, such as the softmax of a confident classifier."""
+    if is_discrete(value) or is_uniform(value):
+        return True
+    magnitudes = np.abs(numbers(value))
+    return bool((np.minimum(magnitudes, np.abs(magnitudes - 1)) <= _SATURATED).all())
 
 
 def _size(pair: Pair) -> float:

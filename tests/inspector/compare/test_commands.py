@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import samples
 from inspector.cli import opscope
+from tests.oracles import mnn
 
 SAMPLES = Path(samples.__file__).parent
 
@@ -81,3 +82,8 @@ def test_no_command_is_suggested_that_would_lose_the_inputs_of_a_dump(opscope, t
 def test_the_range_of_an_input_is_said_to_be_of_one_frame(opscope):
     out = opscope("diff", "sample:stream.onnx", "sample:stream.onnx", "-i", "sample:stream.wav", "--runs", 2)[1]
     assert "; frame 0 gave it" in out
+
+
+def test_a_weight_that_differs_is_said_to_be_compressed(opscope, tmp_path):
+    mnn.convert(SAMPLES / "shapes.onnx", tmp_path / "w4.mnn", "--weightQuantBits", "4")
+    assert "It is stored as " in opscope("diff", tmp_path / "w4.mnn", "sample:shapes.onnx")[1]

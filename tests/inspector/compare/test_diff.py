@@ -296,6 +296,26 @@ def test_of_two_small_image_sizes_that_work_the_larger_is_taken():
     assert [each.shape for each in Job(opened(proto)).feed.values.values()] == [(1, 3, 48, 48)]
 
 
+@WITH_AND_WITHOUT_NAMES
+def test_a_confident_softmax_does_not_hide_a_fault_before_it(named):
+    def build(net, alpha):
+        logits = net.MatMul(net.HardSigmoid("x", alpha=alpha, name="wrong"), MATRIX)
+        net.Softmax(net.Add(logits, np.eye(1, MATRIX.shape[1]) * 30))
+
+    report = compare(built(build, 1 / 6).job(), named(built(build, 0.2).model())).report()
+    assert (report.data["verdict"], report.data["first"]["tensor"]) == ("differ", "wrong")
+    assert "the outputs still agree" in report.text()
+
+
+def test_a_value_that_tips_into_the_next_step_is_no_ops_fault():
+    def build(net, factor):
+        net.inputs["x"][:] = 0.25
+        net.Exp(net.DequantizeLinear(net.QuantizeLinear(net.Mul("x", factor), 0.5, np.int8(0)), 0.5))
+
+    text = compare(built(build, 1.000001).job(), built(build, 0.999999).model()).report().text()
+    assert "moved some values to the next quantisation step" in text
+
+
 def test_eps_is_epsilon():
     op = built(lambda net: net.LayerNormalization("x", np.ones(6), epsilon=1e-6)).model().ops[0]
     assert list(unequal_attributes([op], [replace(op, attrs={"eps": 0.01})])) == ["epsilon"]
