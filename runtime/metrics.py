@@ -16,6 +16,7 @@ FLOAT32_ROUNDING = 4e-6  # of an element's own magnitude: some thirty units in t
 MIN_SLICE = 4  # fewer elements do not show a scale
 SLICE_MARGIN = 5  # a part of a tensor may be off by this many tolerances, measured on its own scale
 MIN_SLICE_SCALE = 0.01  # of the numbers around it, for a slice that is nearly constant or mostly zero
+_FLOAT32_BITS, _MIN_FRACTION_BITS = 24, 8
 _SAMPLES = 4096  # elements from which the typical magnitudes are taken
 
 
@@ -135,6 +136,9 @@ def scaled_errors(
     peak = max(-low, high) or widest
     # Sigmoid, softmax and their like are exact only to the last digits of 1, however small their result is.
     excess = gaps - (magnitudes * rounding + (noise + min(peak, 1) * rounding / 16))
+    ids = _ids(got, want, magnitudes, rounding) if widest >= 1 else None
+    if ids is not None:
+        excess = np.where(ids, gaps, excess)
     if not (excess > 0).any():
         return np.zeros_like(gaps)
     scales, least = _local_scales(want, magnitudes, low, high), peak * 1e-30 + 1e-44
@@ -142,14 +146,26 @@ def scaled_errors(
         np.minimum(scales, parts, out=scales)
     scales *= SLICE_MARGIN
     scales.clip(least, max(peak, least), out=scales)
-    if widest >= 1 and (whole := (got == np.rint(got)) & (want == np.rint(want))).any():
-        for axes in (None, *slice_axes(want.shape)):  # Ids and counts are often held in floats, and must be equal.
-            if (slices := whole.all(axes, keepdims=True)).any():
-                ids = slices & (magnitudes < 2 / rounding)
-                excess = np.where(ids, gaps, excess)
-                np.minimum(scales, max(1, least), out=scales, where=ids)
+    if ids is not None:
+        np.minimum(scales, max(1, least), out=scales, where=ids)
     excess /= scales
     return np.asarray(excess).clip(0, math.inf)
+
+
+def _ids(got: Array, want: Array, magnitudes: Array, rounding: float) -> Array | None:
+    """Where floats hold ids or counts, which must be equal: in the slices that are whole numbers on both sides.
+
+    A large float has few bits for a fraction and may be whole by chance, so its slice must have enough of them in all.
+    """
+    whole, found = (got == np.rint(got)) & (want == np.rint(want)), None
+    for axes in (None, *slice_axes(want.shape)) if whole.any() else ():
+        if (slices := whole.all(axes, keepdims=True)).any():
+            ids = slices & (magnitudes < 2 / rounding)
+            if rounding <= FLOAT32_ROUNDING:
+                bits = np.where(magnitudes > 0, _FLOAT32_BITS - np.frexp(magnitudes)[1], 0)
+                ids = ids | (slices & (bits >= 0) & (bits.clip(0).sum(axes, keepdims=True) >= _MIN_FRACTION_BITS))
+            found = ids if found is None else found | ids
+    return found
 
 
 @lru_cache(1024)

@@ -72,6 +72,16 @@ def test_ids_in_floats_must_be_equal():
     assert scaled(rows + np.array([[0, 0], [1, 0], [0, 0], [0, 0]]), rows) >= 1
 
 
+@pytest.mark.parametrize("ids", [[262_000], [2_000_000, 1_500_000, 900_000, 3_000_000], [16_000_000, 70, 9_000_000, 5]])
+def test_large_ids_must_be_equal(ids):
+    assert scaled(np.array(ids) + np.eye(len(ids))[0], ids) == 1
+
+
+def test_large_numbers_that_are_whole_by_chance_may_be_rounded():
+    assert scaled([4_000_002, 0, 0, 0], [4_000_000, 0, 0, 0]) == 0
+    assert scaled([9_000_002, 8_500_001, 9_100_000, 9_900_003], [9_000_000, 8_500_000, 9_100_001, 9_900_000]) == 0
+
+
 def test_a_channel_that_a_relu_almost_silenced_is_not_judged_on_its_remains():
     want = np.maximum(noise(8, 16), 0)
     want[0] = 0
