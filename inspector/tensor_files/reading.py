@@ -39,16 +39,10 @@ def explaining(path: Path, *faults: type[Exception]) -> Iterator[None]:
 
 
 def typed_path(text: str) -> Path:
-    """A path as the user typed it. Nothing need be there yet, but it must be one that can be asked about."""
+    """A path as the user typed it."""
     if "\0" in text:
         raise UsageError(f"{text!r} is not a path.")
-    path = Path(os.path.expanduser(text))  # noqa: PTH111  (Path.expanduser raises for ~nobody)
-    try:
-        path.stat()
-    except OSError as error:
-        if not isinstance(error, FileNotFoundError | NotADirectoryError):
-            raise FileError(f"Cannot use {path}: {(error.strerror or str(error)).lower()}.") from error
-    return path
+    return _usable(Path(os.path.expanduser(text)))  # noqa: PTH111  (Path.expanduser raises for ~nobody)
 
 
 def unreadable(path: Path, cause: str) -> FileError:
@@ -83,7 +77,19 @@ def inside(folder: Path, name: str) -> Path:
     """A file that a manifest names, which must not lead out of its folder."""
     if "\0" in name or PureWindowsPath(name.lstrip("/")).root or ".." in PureWindowsPath(name).parts:
         raise FileError(f"The file {name!r} would lie outside the folder {folder}.")
-    return folder / f"./{name}"
+    return _usable(folder / f"./{name}")
+
+
+def _usable(path: Path) -> Path:
+    """Nothing need be at the path yet, but it must be one that the system can be asked about."""
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
+    except UnicodeError as error:
+        raise FileError(f"{str(path)!r} is not a path.") from error
+    except OSError as error:
+        raise FileError(f"Cannot use {path}: {(error.strerror or str(error)).lower()}.") from error
+    return path
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

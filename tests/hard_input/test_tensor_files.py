@@ -53,6 +53,8 @@ CASES = {
     "too few bytes": (manifest(file="x.bin", shape=[2, 4]), "says that it is 2×4, but its size is 6"),
     "no lanes": (manifest(file="x.bin", pack=0), "a pack is 4, 8 or 16"),
     "a file outside": (manifest(file="../x.txt"), "outside the folder"),
+    "a vast file name": (manifest(file="x" * 300), "file name too long"),
+    "half a character in a file name": (manifest(file="\ud800"), "is not a path"),
     "a vast array": ({"x.npy": npy(hostile.VAST)}, "more than a tensor can"),
     "vast elements": ({"x.npy": npy((1000,), "S2000000000")}, "more than a tensor can"),
     "a vast member": ({"x.npz": npz(npy(hostile.VAST))}, "more than a tensor can"),

@@ -43,13 +43,12 @@ def as_run(document: Mapping[str, Any], tensors: Mapping[str, Value], model: Mod
             if sources or is_random:
                 parents[tensor] = sources
     outputs = tuple(dict.fromkeys(index[each["tensor"]] for each in document["outputs"]))
-    keys = grouped((index[each["tensor"]], place) for place, each in enumerate(document["outputs"]))
+    keys = grouped((index[each["tensor"]], str(each["name"])) for each in document["outputs"])
     values = {each: tensors[labels[each]] for each in (*inputs, *ops, *outputs) if is_numeric(tensors[labels[each]])}
 
     def names(tensor: int) -> list[str]:
         """A key of a returned dict may be the name of the model's output. A position in a tuple is not a name."""
-        returned = (str(document["outputs"][place]["name"]) for place in keys.get(tensor, ()))
-        return [labels[tensor], *(name for name in returned if name and not name.isdecimal())]
+        return [labels[tensor], *(name for name in keys.get(tensor, ()) if name and not name.isdecimal())]
 
     record = RunRecord(labels, values, parents, ops, work, outputs, lambda tensor: tensors[labels[tensor]], names)
     return ReferenceRun(record, _input_claims(record, [each for each in inputs if each in values], model))
