@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from inspector.compare.constants import compare_constants
-from inspector.compare.elimination import wrong_product
+from inspector.compare.elimination import by_elimination
 from inspector.compare.isolate import Isolator
 from inspector.compare.pair import Basis, Pair, Pairs, Sides, Verdict
 from inspector.compare.substitution import earlier_fault
 from inspector.compare.suspect_range import Span, span
-from inspector.compare.trial_repairs import Repair, find_repair
+from inspector.compare.trial_repairs import Repair, conflicting_scales, find_repair
 from runtime.metrics import is_uniform
 from runtime.record import Tick
 
@@ -62,7 +62,7 @@ def localize(sides: Sides, pairs: Pairs, wrong: Pair | None, is_drift: bool, tic
     replayed, own = Isolator(sides, pairs).replayed(wrong.tensor) or (sides, wrong)
     if repair := None if own.agrees else find_repair(replayed, suspects, own, tick):
         return pairs, Fault(wrong, around, suspects, repair.tensor, repair)
-    likeliest = suspects[0] if len(suspects) == 1 else None if own.agrees else wrong_product(replayed, suspects, own)
+    likeliest = suspects[0] if len(suspects) == 1 else None if own.agrees else by_elimination(replayed, suspects, own)
     return pairs, Fault(wrong, around, suspects, likeliest)
 
 
@@ -116,7 +116,7 @@ def _suspects(sides: Sides, pairs: Pairs, around: Span, now_agreeing: list[int])
     copies = {each for each in inside if actual.origin[each] != each and each != end}
     if not sides.expected.has_edges:  # A copy that only changes the type cannot have the wrong order.
         copies = {each for each in copies if actual.values[each].dtype != actual.values[actual.parents[each][0]].dtype}
-    inside = [each for each in inside if each not in copies]
+    inside = [each for each in inside if each not in copies or any(conflicting_scales(actual, each))]
     return list({actual.ops[each].index: each for each in inside}.values())
 
 

@@ -54,6 +54,8 @@ def find_repair(sides: Sides, suspects: Sequence[int], wrong: Pair, tick: Tick) 
     if len(suspects) > MAX_SUSPECTS:
         return None
     trial = _RepairTrial(sides, wrong, tick)
+    if found := next(filter(None, map(trial.other_scale, floats)), None):
+        return found
     for changes in (
         _left_out,
         _other_operators,
@@ -80,6 +82,14 @@ class _RepairTrial:
     def fixes(self, tensor: int, array: Array) -> bool:
         result = self._result({tensor: like(self.actual.values[tensor], array)})
         return result is not None and self._is_right(result)
+
+    def other_scale(self, tensor: int) -> Repair | None:
+        actual = self.actual
+        for partner, operands in conflicting_scales(actual, tensor):
+            result = self._result(operands, actual.ops[tensor])
+            if result is not None and self._is_right(result):
+                return Repair(tensor, f"used the scale and zero point of {actual.ops[partner].title}")
+        return None
 
     def other_constant(self, tensor: int) -> Repair | None:
         """For an op with one scalar constant, search for the constant's right value by the secant method."""
@@ -126,6 +136,30 @@ class _RepairTrial:
         else:
             pair = after.strictly(wrong.tensor, wrong.reference, wrong.basis)
         return pair.agrees and pair.measures.noise <= wrong.measures.noise / 100
+
+
+def conflicting_scales(record: RunRecord, tensor: int) -> Iterator[tuple[int, dict[int, Value]]]:
+    """An op that quantises and the op that dequantises its result should have one scale and zero point.
+
+    For each partner that has others, this gives its tensor, and its values for the operands of this tensor's op.
+    """
+    if own := _scale_operands(record, tensor):
+        for partner in record.children.get(tensor, ()) if record.values[tensor].quant else record.parents[tensor]:
+            others = _scale_operands(record, partner).values()
+            if len(others) == len(own) and not all(map(_is_same, own.values(), others)):
+                yield partner, dict(zip(own, others, strict=True))
+
+
+def _scale_operands(record: RunRecord, tensor: int) -> dict[int, Value]:
+    """The constants of the op that made this tensor, if that op only quantises or dequantises."""
+    source = record.converted_from(tensor) if tensor in record.values else None
+    if source is None or bool(record.values[source].quant) == bool(record.values[tensor].quant):
+        return {}
+    return {each: value for each in record.ops[tensor].reads if each != source and (value := record.value_of(each))}
+
+
+def _is_same(first: Value, second: Value) -> bool:
+    return np.array_equal(first.array, second.array)
 
 
 def _operands(record: RunRecord, tensor: int) -> list[Array]:

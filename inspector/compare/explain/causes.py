@@ -22,10 +22,9 @@ def causes(answer: Answer, fault: Fault) -> Iterator[str]:
     run, pair = answer.run, fault.wrong
     sides, actual = run.sides, run.sides.actual
     yield from _same_values(sides, pair)
-    if (
-        not answer.reference.takes_any_input
-        and sides.expected.values[pair.reference].size < actual.values[pair.tensor].size
-    ):
+    entry = sides.expected.values[pair.reference]
+    is_short = not answer.reference.takes_any_input and entry.size < actual.values[pair.tensor].size
+    if is_short and (entry.rank <= 1 or not any(each.agrees for i, each in run.pairs.items() if i in actual.ops)):
         yield "The dump has too few numbers for it: the run had another input size, or the file is cut short."
     if pair.tensor in actual.repeated:
         yield "It lies in a loop and holds the last iteration, so the fault may be anywhere in the loop's body."

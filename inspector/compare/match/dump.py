@@ -3,11 +3,16 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 
+import numpy as np
+
 from inspector.compare.pair import Basis, Pair, Pairs, Sides
 from inspector.compare.permutation import SAME_ORDER
 from inspector.references.base import Claim, Trust
 from runtime.grouping import grouped
+from runtime.metrics import numbers
 from runtime.model import Op
+from runtime.record import RunRecord
+from runtime.value import Value
 
 MAX_CANDIDATES = 32  # tensors of one size that a nameless entry is compared with
 
@@ -39,9 +44,15 @@ def named_pairs(sides: Sides, claims: Claims, pairs: Pairs) -> Pairs:
     """Pair each tensor that agrees with nothing with the entry of its name.
 
     If several entries have that name, as those of a module and its parent do, the nearest in value is taken.
+    If most of the dump's names are unknown, one that leads to a tensor of another size is a coincidence.
     """
     proven = with_repeats(sides, (pair.reference for pair in pairs.values() if pair.agrees))
-    entries = grouped((tensor, entry) for entry, tensor in _claimed(sides, claims, Trust.NAMED) if entry not in proven)
+    mostly_known = 2 * sum(claim.tensor is not None for claim in claims.values()) >= len(sides.expected.values)
+    entries = grouped(
+        (tensor, entry)
+        for entry, tensor in _claimed(sides, claims, Trust.NAMED)
+        if entry not in proven and (mostly_known or sides.same_size(tensor, entry))
+    )
     return {
         tensor: min((sides.loosely(tensor, entry, Basis.NAME) for entry in named), key=lambda pair: pair.error)
         for tensor, named in entries.items()
@@ -77,14 +88,30 @@ def nameless_pairs(sides: Sides, claims: Claims, pairs: Pairs, wanted: tuple[int
             continue
         group = free.get(expected.values[entry].size, [])
         start = min(bisect_right(group, place, key=actual.position.__getitem__), max(len(group) - MAX_CANDIDATES, 0))
-        candidates = {
-            each: sides.likeness(each, entry) for each in group[start : start + MAX_CANDIDATES] if each not in taken
-        }
+        untaken = [each for each in group[start : start + MAX_CANDIDATES] if each not in taken]
+        if sides.is_quantised and _lies_on_a_grid(expected.values[entry]):
+            untaken = [each for each in untaken if not _is_about_to_be_quantised(actual, each)]
+        candidates = {each: sides.likeness(each, entry) for each in untaken}
         if related := [each for each in candidates if candidates[each].related and (each in actual.ops or place < 0)]:
             tensor = min(related, key=lambda each: candidates[each].distance)
             found[tensor], place = sides.loosely(tensor, entry, Basis.VALUE), actual.position[tensor]
             taken.add(tensor)
     return found
+
+
+def _lies_on_a_grid(value: Value) -> bool:
+    """Whether it holds 8-bit values, which a hook may have saved as floats."""
+    levels = np.unique(numbers(value))
+    if not 4 < len(levels) <= 256:
+        return False
+    steps = (levels - levels[0]) / np.diff(levels).min()
+    return bool(steps[-1] < 256 and np.allclose(steps, np.rint(steps), atol=0.05))
+
+
+def _is_about_to_be_quantised(record: RunRecord, tensor: int) -> bool:
+    readers = [each for each in record.children.get(tensor, ()) if each in record.values]
+    quantisers = [each for each in readers if record.converted_from(each) == tensor and record.values[each].quant]
+    return not record.values[tensor].quant and len(quantisers) == len(readers) > 0
 
 
 def with_repeats(sides: Sides, entries: Iterable[int]) -> set[int]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from inspector.compare.diff import compare
-from tests.inspector.compare.comparing import MATRIX, OTHER, built, first
+from tests.inspector.compare.comparing import MATRIX, OTHER, built, dumped, first, partners
 from tests.oracles.onnx import noise, run_onnxruntime
 
 
@@ -187,3 +187,60 @@ def test_or_if_no_bias_could(hooks, matrix, seed, blamed):
         net.Add(net.MatMul("x", matrix, name="product"), noise(6, seed=seed), name="y")
 
     assert first(built(build, MATRIX, 0), hooks(built(build, matrix, seed), "y"))["tensor"] == blamed
+
+
+def quantised(net, scales=(0.05, 0.05)):
+    def rounded(x, name, scales=(0.05, 0.05)):
+        steps = net.QuantizeLinear(x, scales[0], np.int8(0), name=f"{name}.q")
+        return net.DequantizeLinear(steps, scales[1], np.int8(0), name=name)
+
+    x = rounded(net.Relu(net.MatMul("x", MATRIX), name="relu"), "a", scales)
+    x = rounded(net.Relu(net.MatMul(x, OTHER)), "b")
+    rounded(net.MatMul(x, MATRIX), "y")
+
+
+@pytest.mark.parametrize("hooked", [("a", "b", "y"), ("b", "y")])
+@pytest.mark.parametrize(("scales", "wrong"), [((0.04, 0.05), "a.q"), ((0.05, 0.04), "a")])
+def test_a_wrong_scale_is_placed_at_the_op_that_has_it(hooks, hooked, scales, wrong):
+    reference = hooks(built(quantised, shape=(32, 6)), *hooked)
+    assert first(built(quantised, scales, shape=(32, 6)), reference)["tensor"] == wrong
+
+
+def test_rounded_values_are_not_held_against_the_float_tensor_before_the_rounding(hooks):
+    reference = hooks(built(quantised, shape=(32, 6)), "a", "b", "y")
+    assert "relu" not in partners(built(quantised, (0.04, 0.05), shape=(32, 6)), reference)
+
+
+def test_a_result_that_is_off_by_a_factor_is_put_down_to_the_weights(hooks):
+    def build(net, factor):
+        net.Relu(net.MatMul("x", MATRIX * factor, name="product"), name="y")
+
+    assert first(built(build, 0.7), hooks(built(build, 1), "y"))["tensor"] == "product"
+
+
+@pytest.mark.parametrize(
+    ("factor", "scale", "blamed"), [(0.7, 0.1, "product"), (1, 0.01, "y")], ids=["weights", "range"]
+)
+def test_a_product_is_blamed_if_it_is_wrong_before_its_rounding(hooks, factor, scale, blamed):
+    def build(net, factor, scale):
+        steps = net.QuantizeLinear(net.MatMul("x", MATRIX * factor, name="product"), scale, np.int8(0))
+        net.DequantizeLinear(steps, scale, np.int8(0), name="y")
+
+    assert first(built(build, factor, scale), hooks(built(build, 1, 0.1), "y"))["tensor"] == blamed
+
+
+def test_a_name_that_leads_to_another_size_is_a_coincidence_among_unknown_names(tmp_path):
+    def build(net, activation):
+        x = getattr(net, activation)(net.MatMul("x", MATRIX, name="layer2"), name="activation")
+        net.Sigmoid(net.MatMul(x, noise(6, 3), name="second"), name="y")
+
+    reference = dumped(built(build, "Relu"), tmp_path, {"activation": "layer1", "second": "layer2", "y": "head"})
+    assert first(built(build, "Softplus"), reference)["tensor"] == "activation"
+
+
+def test_a_wrong_shape_after_right_tensors_is_not_put_down_to_the_input_size(hooks):
+    def build(net, repeats):
+        net.Tile(net.Tanh(net.MatMul("x", MATRIX), name="a"), np.int64([repeats, 1]), name="y")
+
+    text = compare(built(build, 3).job(), hooks(built(build, 2), "a", "y")).report().text()
+    assert "The shapes differ" in text and "too few numbers" not in text
