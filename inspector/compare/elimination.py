@@ -19,7 +19,10 @@ def by_elimination(sides: Sides, suspects: list[int], wrong: Pair) -> int | None
     """The first suspect that computes anything, if what follows it cannot explain the difference."""
     actual, want = sides.actual, sides.aligned_reference(wrong)
     computed = [each for each in suspects if not actual.only_moves(each) or actual.converted_from(each) is None]
-    if want is None or not want.size or not computed:
+    if want is None:  # The shapes differ, and an op on single elements keeps the shape that it is given.
+        sizing = [each for each in computed if actual.work[each].kinds != {Kind.ELEMENTWISE}]
+        return sizing[0] if len(sizing) == 1 and not sides.same_size(wrong.tensor, wrong.reference) else None
+    if not want.size or not computed:
         return None
     if len(computed) > 1 and Kind.PRODUCT not in actual.work[computed[0]].kinds:
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 from runtime.call import ControlFlow, run_op
@@ -60,4 +61,9 @@ def _alternatives(key: str, setting: Any, is_costly: bool) -> tuple[Any, ...]:
         return _EPSILONS if "eps" in key.lower() else _FACTORS
     if isinstance(setting, int) and not is_costly and 0 <= setting <= 4:  # a flag, an axis or a mode by its number
         return 0, 1, 2
+    if isinstance(setting, tuple) and not is_costly and all(isinstance(each, int) for each in setting):
+        if len(setting) == 1:  # a list of one axis
+            return (-1,), (0,), (1,), (2,)
+        if len(setting) <= 4 and sorted(setting) == list(range(len(setting))):  # an order of axes
+            return tuple(permutations(range(len(setting))))
     return ()

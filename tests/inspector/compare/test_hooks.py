@@ -244,3 +244,29 @@ def test_a_wrong_shape_after_right_tensors_is_not_put_down_to_the_input_size(hoo
 
     text = compare(built(build, 3).job(), hooks(built(build, 2), "a", "y")).report().text()
     assert "The shapes differ" in text and "too few numbers" not in text
+
+
+def test_a_wrong_size_is_not_held_against_an_activation(hooks):
+    def build(net, stride):
+        x = net.Conv(net.Tanh("x", name="a"), noise(3, 2, 3, 3), strides=[stride, 1], name="conv")
+        net.Sigmoid(x, name="y")
+
+    right, wrong = (built(build, stride, shape=(1, 2, 8, 8)) for stride in (1, 2))
+    assert first(wrong, hooks(right, "a", "y"))["tensor"] == "conv"
+
+
+def test_another_order_of_axes_is_tried_even_if_it_gives_another_shape(hooks):
+    def build(net, order):
+        x = net.Reshape(net.Transpose(net.Tanh("x", name="a"), perm=order, name="turned"), np.int64([4, 6]))
+        net.Sigmoid(net.MatMul(x, MATRIX), name="y")
+
+    right, wrong = (built(build, order, shape=(2, 3, 4)) for order in ([2, 0, 1], [1, 0, 2]))
+    assert "If it had perm = (2, 0, 1)" in compare(wrong.job(), hooks(right, "a", "y")).report().text()
+
+
+def test_another_axis_is_tried_for_a_reduction(hooks):
+    def build(net, axis):
+        x = net.Tanh("x", name="a")
+        net.MatMul(net.Sub(x, net.ReduceMax(x, axes=[axis], name="largest")), MATRIX, name="y")
+
+    assert first(built(build, 0), hooks(built(build, 1), "a", "y"))["tensor"] == "largest"
