@@ -48,4 +48,4 @@ class TestPlantedFaults:
         count = len(sizes)
         print(f"{kind}, {reference}: of {count}, {named} named, {in_range} suspected (median {np.median(sizes):g})")
         assert in_range >= 0.95 * count
-        assert named >= {"outputs": 0, "hooks": 0.9}.get(reference, 0.95) * count
+        assert named >= 0.95 * count or reference == "outputs"
