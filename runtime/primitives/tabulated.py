@@ -1,4 +1,4 @@
-"""Functions of int16 as integer kernels compute them: by interpolating in a short table.
+"""Functions as integer kernels compute them: from a short table, in which int16 kernels interpolate.
 
 The tables are coarse, so the results can lie many steps from the true function. That error is the point here.
 """
@@ -13,12 +13,23 @@ from runtime.primitives.elementwise import pointwise
 from runtime.primitives.fixed_point import rounding_twice
 from runtime.primitives.reduce import along
 from runtime.primitives.special import round_away, sigmoid
-from runtime.value import Array, Value
+from runtime.value import Array, Quantization, Value
 
 Function: TypeAlias = Callable[[Array], Array]
 
 LOW, HIGH = -32768, 32767
 _INT16 = np.dtype(np.int16)
+
+
+def by_step(name: str, x: Value, grid: Quantization, results: Array) -> Value:
+    """The function `name` of real numbers, from its result for each step of `grid`. Step 0 is in the middle."""
+    reach = len(results) // 2
+
+    def kernel(array: Array) -> Array:
+        steps = np.nan_to_num(np.rint(array / grid.scale[0]) + grid.zero_point[0]).clip(-reach, reach)
+        return np.asarray(results[steps.astype(np.intp) + reach])
+
+    return pointwise(name, (x,), x.dtype, kernel)
 
 
 def interpolated(x: Value, function: Function, scale: float, output_scale: float) -> Value:

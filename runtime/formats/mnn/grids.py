@@ -14,9 +14,9 @@ from runtime.errors import ShapeError
 from runtime.formats.mnn.ops.elementwise import UNARY
 from runtime.formats.table import Runner
 from runtime.model import Node, Op, Tensor
-from runtime.primitives.elementwise import pointwise
 from runtime.primitives.quantize import snap
-from runtime.value import Array, Quantization, Value, is_float
+from runtime.primitives.tabulated import by_step
+from runtime.value import Quantization, Value, is_float
 
 Grids: TypeAlias = Sequence[Quantization | None]
 
@@ -78,12 +78,7 @@ def _looked_up(
     if len(table) < _TABLE_SIZE:
         raise ShapeError(f"its table has {len(table)} entries, and needs {_TABLE_SIZE}")
     results = result_grid.real(np.array(table[:_TABLE_SIZE]))
-
-    def kernel(array: Array) -> Array:
-        steps = np.nan_to_num(np.rint(array / grid.scale[0]) + grid.zero_point[0]).clip(-127, 127)
-        return np.asarray(results[steps.astype(np.intp) + 127])
-
-    return pointwise(UNARY.get(variant, "lookup"), (x,), x.dtype, kernel).with_layout(x.layout)
+    return by_step(UNARY.get(variant, "lookup"), x, grid, results).with_layout(x.layout)
 
 
 def _data(op: Op) -> tuple[int, ...]:
