@@ -145,7 +145,7 @@ def _computable(operands: Sequence[Value], size: int) -> bool:
 
 def checked_size(shape: Shape) -> int:
     size = math.prod(shape)
-    if len(shape) > MAX_RANK or (shape and min(shape) < 0):
+    if len(shape) > MAX_RANK or isinstance(size, float) or (shape and min(shape) < 0):
         raise ShapeError(f"the result would have the impossible shape {list(shape[: MAX_RANK + 1])}")
     if (size or math.prod(filter(None, shape))) > MAX_ELEMENTS:
         raise ShapeError(f"the result would be {show_shape(shape)}, over the limit of {MAX_ELEMENTS:,} elements")

@@ -52,8 +52,8 @@ def attributes(op: Fields, fields: Fields) -> Fields:
 def variant(op_type: str, kind: str, attrs: Mapping[str, Any]) -> str:
     if op_type in ("Interp", "Interp3D"):
         return _RESIZE_TYPES.get(attrs.get("resizeType", 0), "")
-    if kind == "LoopParam":
-        return "+".join(dict.fromkeys(command["variant"] or command["type"] for command in attrs["commands"]))
+    if kind == "LoopParam":  # An op that is refused has no attributes.
+        return "+".join(dict.fromkeys(each["variant"] or each["type"] for each in attrs.get("commands", ())))
     return str(attrs.get(_VARIANT_FIELDS.get(op_type, ""), ""))
 
 

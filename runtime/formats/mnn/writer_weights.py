@@ -51,6 +51,8 @@ def inline_weights(table: TableDraft, storage: Storage) -> None:
 
 
 def replace_constant(blob: TableDraft, tensor: Tensor, contents: Array) -> None:
+    if blob.kind != "Blob":
+        raise Unsupported(f"opscope cannot write new contents for {tensor.name!r}")
     array = _encoded(tensor, contents)
     if tensor.layout is Layout.NC4HW4 and array.ndim > 1:
         array = packed(array, FILE_PACK)

@@ -185,3 +185,5 @@ def test_gated_rms_norm_gives_what_the_engine_gives_for_its_parts(results, tmp_p
 def test_a_field_from_a_newer_converter_is_refused(results, tmp_path):
     with pytest.raises(RunError, match="attribute that opscope does not know"):
         one_op(tmp_path / "newer.mnn", 308, 88, NORM_TABLE | {7: 1}, results["gated norm"][1], 1)
+    with pytest.raises(RunError, match="attribute that opscope does not know"):
+        one_op(tmp_path / "loop.mnn", 600, 92, {20: 1}, {"x": GAMMA}, 1)

@@ -17,7 +17,7 @@ from runtime.value import Value
 from samples import FOLDER
 from tests.oracles import mnn as engine
 from tests.runtime.formats.flat_cuts import cut_above, random_cut, read_back
-from tests.runtime.formats.mnn.nets import Net, blob, normal, numbers, packed
+from tests.runtime.formats.mnn.nets import Given, Net, blob, normal, numbers, packed
 
 FLAGS = {
     "half": ("--fp16",),
@@ -136,6 +136,17 @@ def test_what_cannot_be_written_is_refused_with_the_reason(runs, tmp_path):
     (alone := tmp_path / "alone.mnn").write_bytes(model.contents)
     with pytest.raises(Unsupported, match=r"alone\.mnn\.weight"):
         write_cut(load(alone), Cut((model.readers[weight.index][0],), {}, {}))
+
+
+def test_scales_that_lie_in_a_table_of_their_own_are_not_replaced(tmp_path):
+    scales = {role: {"tensorScale": [1, 2]} for role in ("inputQuan0", "inputQuan1", "outputQuan")}
+    net = Net()
+    net.add("EltwiseInt8", Given(np.int8([[1, 2]])), np.int8([[3, 4]]), EltwiseInt8={"type": "SUM", **scales})
+    net.save(tmp_path / "sum.mnn")
+    model = load(tmp_path / "sum.mnn")
+    constants = {model.ops[-1].weights["outputQuan"]: normal(2)}
+    with pytest.raises(Unsupported, match="cannot write new contents"):
+        write_cut(model, Cut((0, 1, 2), {}, {}, constants=constants))
 
 
 def test_every_table_that_is_read_can_be_copied():
