@@ -80,7 +80,7 @@ def route(plan: Plan, command: Command) -> str:
         "blit" if path.path == "fast_blit" else "sum" if path.reduce else "copy": command.raster.regions,
         "pack": path.temp_output,
     }
-    return "+".join(name for name, happens in passes.items() if happens)
+    return "+".join(name for name, happens in passes.items() if happens) or "copy"  # An empty tensor needs no pass.
 
 
 def warning_lines(model: Model, plan: Plan) -> Iterator[Line]:

@@ -1,5 +1,7 @@
 import json
 
+import numpy as np
+
 from inspector.analysis.moves import moves_report
 from runtime.planning import make_plan
 from tests.runtime.plan.nets import Net
@@ -70,3 +72,9 @@ def test_a_model_without_moves_says_so():
     net = Net()
     net.negate(net.input(3))
     assert "No op of this model only moves data." in report(net).text()
+
+
+def test_a_raster_of_an_empty_tensor_is_a_copy_of_no_bytes():
+    net = Net()
+    net.op("ScatterNd", net.const(np.zeros((0, 1))), net.input(0, 2), net.const([3, 2]))
+    assert ("copy", 0) in {(move["route"], move["bytes"]) for move in report(net).data["moves"]}
