@@ -76,5 +76,7 @@ def test_a_model_without_moves_says_so():
 
 def test_a_raster_of_an_empty_tensor_is_a_copy_of_no_bytes():
     net = Net()
-    net.op("ScatterNd", net.const(np.zeros((0, 1))), net.input(0, 2), net.const([3, 2]))
+    updates = net.input(2, 2)
+    net.values[updates] = net.values[updates].without_data()
+    net.op("ScatterNd", net.const(np.zeros((0, 1))), updates, net.const([3, 2]))
     assert ("copy", 0) in {(move["route"], move["bytes"]) for move in report(net).data["moves"]}
