@@ -215,10 +215,11 @@ class _GraphSearch:
             return embeddings
         is_folded = all(map(self.actual.only_moves, linear_chain(self.actual, tensor)[1:]))
         for source, wanted in self.trails[tensor].items():
-            if source in self.holder or not wanted.steps:
+            clips = wanted.primitives & _CLIPS
+            if (source in self.holder and not (clips and self._is_clipped_next(source))) or not wanted.steps:
                 found.setdefault(source, _Candidate(source)).routes += not wanted.steps
             for origin, route in self._downstream(source, wanted.landmarks.count(Kind.PRODUCT) + 1):
-                if wanted.primitives & _CLIPS and not route.primitives & _CLIPS and self._is_clipped_next(origin):
+                if clips and not route.primitives & _CLIPS and self._is_clipped_next(origin):
                     continue  # Where both sides have an activation, their results are the counterparts.
                 candidate = found.setdefault(origin, _Candidate(origin))
                 if wanted.is_like(route) or (not wanted.steps and not route.landmarks):
@@ -242,7 +243,9 @@ class _GraphSearch:
         return self.actual.values[tensor].dtype == self.expected.values[reference].dtype
 
     def _is_clipped_next(self, reference: int) -> bool:
-        works = [self.expected.work[each].primitives for each in self.expected.children.get(reference, ())]
+        """Whether an activation follows, perhaps after a bias or a BatchNorm."""
+        last = linear_chain(self.expected, reference)[-1]
+        works = [self.expected.work[each].primitives for each in self.expected.children.get(last, ())]
         return len(works) == 1 and bool(works[0]) and works[0] <= _CLIPS
 
     def _looked_up(self, tensor: int) -> list[_Candidate]:

@@ -306,3 +306,20 @@ def test_a_bias_that_the_reference_lacks_is_not_compared_with_its_scale():
     model = built(lambda net: build(net, np.zeros(6), epsilon=0.5))
     text = compare(model.job(), built(lambda net: build(net, epsilon=1e-5)).model()).report().text()
     assert "agrees with the reference's" in text and "differs by" not in text
+
+
+def test_an_activation_does_not_take_the_partner_of_a_convolution_whose_batch_norm_is_wrong():
+    filters, zeros = noise(4, 3, 3, 3), np.zeros(4)
+
+    def model(net):
+        net.Conv(net.Relu(net.Conv("x", filters * 1.3, name="conv"), name="relu"), noise(2, 4, 1, 1))
+
+    def reference(net):
+        x = net.BatchNormalization(
+            net.Conv("x", filters, name="c"), np.array([-1, 2, -2, -1.5]), zeros, zeros, zeros + 1
+        )
+        net.Conv(net.Relu(x), noise(2, 4, 1, 1))
+
+    nets = [built(each, shape=(1, 3, 8, 8)) for each in (model, reference)]
+    assert partners(nets[0], nameless(nets[1].model())).get("relu") != f"t{nets[1].model().find_tensor('c')}"
+    assert first(nets[0], nameless(nets[1].model()))["tensor"] == "conv"
