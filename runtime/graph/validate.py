@@ -83,6 +83,8 @@ def _check_indices(model: Model) -> None:
     for graph in model.graphs:
         check(f"graph {graph.name!r}", "tensor", graph.inputs + graph.outputs, tensors)
         check(f"graph {graph.name!r}", "op", graph.ops, len(model.ops))
+        if len(set(graph.ops)) < len(graph.ops):
+            raise FileError(f"graph {graph.name!r} lists an op twice")
     for op in model.ops:
         check(f"op #{op.index}", "tensor", op.reads + op.writes, tensors)
         check(f"op #{op.index}", "subgraph", op.subgraphs, len(model.graphs))
