@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from inspector.compare.caveats import Outcome, Remark, RemarkKind
+from inspector.compare.clipping import needs_large_inputs, shows_wrong_limit
 from inspector.compare.comparison import Comparison
 from inspector.compare.isolate import ranked_by_own_error
-from inspector.compare.limits import needs_large_inputs, shows_wrong_limit
 from inspector.compare.run_comparison import RunComparison, Settings, compare_run
 from inspector.compare.summary import RunResult, RunSummary, Totals, summarise
 from inspector.inputs.feed import OriginKind

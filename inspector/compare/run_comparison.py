@@ -45,6 +45,11 @@ class RunComparison:
         """The tensors that count as outputs."""
         return self.job.only or self.job.model.outputs
 
+    @property
+    def has_narrow_types(self) -> bool:
+        """Whether either side computes in quantised or 16-bit numbers, real or simulated."""
+        return bool(self.job.precision) or self.sides.is_quantised or self.sides.has_half_precision
+
     def localized(self, tick: Tick, known_bugs: Container[int | None] = ()) -> "RunComparison":
         """An op in `known_bugs` is the likeliest of a range that holds it."""
         with np.errstate(all="ignore"):

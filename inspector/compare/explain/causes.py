@@ -161,7 +161,7 @@ def _drift(run: RunComparison, own: Pairs, first: Pair) -> str:
 def _also_off(run: RunComparison, own: Pairs) -> Iterator[str]:
     """Approximations err in a tensor's small elements, and can outweigh a fault that shows in its large ones."""
     sides = run.sides
-    if sides.is_quantised or sides.has_half_precision or run.job.precision:
+    if run.has_narrow_types:
         return
     plainest = max(own.values(), key=lambda pair: pair.measures.unmasked, default=None)
     if plainest and plainest is not drift_source(run) and plainest.measures.unmasked > sides.tolerance:

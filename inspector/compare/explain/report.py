@@ -130,7 +130,7 @@ def _no_difference(answer: Answer, weights: bool) -> Iterator[Block]:
 def _small_difference(answer: Answer) -> Iterator[Block]:
     """A changed epsilon can stay within the tolerance on one input. Engines and narrow types err that much anyway."""
     run, sides = answer.run, answer.run.sides
-    if run.reference_run.by_engine or run.job.precision or sides.is_quantised or sides.has_half_precision:
+    if run.reference_run.by_engine or run.has_narrow_types:
         return
     measured = (pair for pair in run.pairs.values() if pair.verdict in (Verdict.AGREES, Verdict.ROUNDING))
     first = next((pair for pair in measured if pair.measures.unmasked > _BEYOND_ROUNDING), None)

@@ -13,7 +13,7 @@ GROSS = 0.05  # of a tensor's largest value
 def needs_large_inputs(run: RunComparison) -> bool:
     """Engines and narrow number types rightly saturate on large values, so only float32 graphs are tried on them."""
     sides = run.sides
-    if run.reference_run.by_engine or run.job.precision or sides.is_quantised or sides.has_half_precision:
+    if run.reference_run.by_engine or run.has_narrow_types:
         return False
     return any(_limits(record, tensor) for record in (sides.actual, sides.expected) for tensor in record.parents)
 
